@@ -1,0 +1,33 @@
+"""The one family of exceptions that the library raises."""
+
+
+class Error(Exception):
+    """Base of every refusal."""
+
+
+class FormatError(Error):
+    """A file is missing, damaged, or not a model that can be read."""
+
+
+class ModelError(Error):
+    """The model breaks a rule of its own format or of an op."""
+
+
+class UnsupportedError(Error):
+    """The model is valid, but needs something that the importer does not have."""
+
+
+class UsageError(Error, ValueError):
+    """An option or a feed does not fit the model."""
+
+
+class LimitError(Error):
+    """The model asks for more than `Limits` allows."""
+
+
+class BackendError(Error):
+    """ONNX or ONNX Runtime cannot express a layer faithfully, or a provider is missing."""
+
+
+class RunError(Error):
+    """The network failed on the values that it was fed."""

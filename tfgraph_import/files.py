@@ -1,0 +1,30 @@
+"""Writing a file so that it appears whole or not at all."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from tfgraph_import.errors import UsageError
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def writing(path: PathLike, sources: Iterable[Path] = ()) -> Iterator[BinaryIO]:
+    """Open a scratch file that replaces `path` on success. Refuses to replace any of `sources`."""
+    target = Path(path).resolve()
+    if target.exists() and any(source.exists() and target.samefile(source) for source in sources):
+        raise UsageError(f"{path} is one of the source files; choose another output path")
+    if target.exists() and not target.is_file():
+        raise UsageError(f"cannot write {path}: it is not a regular file")
+    scratch = target.with_name(f".{os.urandom(6).hex()}.part")
+    try:
+        with open(scratch, "xb") as stream:
+            yield stream
+        scratch.replace(target)
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from error
+    finally:
+        scratch.unlink(missing_ok=True)
