@@ -1,0 +1,25 @@
+"""TensorFlow's messages, as declared in protos/."""
+
+from typing import Any
+
+from tfgraph_import.formats.schema import load_schema
+
+_message = load_schema("tensorflow")
+
+AttrValue: Any = _message("AttrValue")
+BundleEntryProto: Any = _message("BundleEntryProto")
+BundleHeaderProto: Any = _message("BundleHeaderProto")
+CheckpointState: Any = _message("CheckpointState")
+FunctionDef: Any = _message("FunctionDef")
+FunctionDefLibrary: Any = _message("FunctionDefLibrary")
+GraphDef: Any = _message("GraphDef")
+MetaGraphDef: Any = _message("MetaGraphDef")
+NameAttrList: Any = _message("NameAttrList")
+NodeDef: Any = _message("NodeDef")
+OpDef: Any = _message("OpDef")
+SavedModel: Any = _message("SavedModel")
+SignatureDef: Any = _message("SignatureDef")
+TensorProto: Any = _message("TensorProto")
+TensorShapeProto: Any = _message("TensorShapeProto")
+TrackableObjectGraph: Any = _message("TrackableObjectGraph")
+VariableDef: Any = _message("VariableDef")
