@@ -1,0 +1,132 @@
+"""Which files make up a checkpoint. A checkpoint is named by the prefix that its files share."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path, PureWindowsPath
+
+from tfgraph_import.errors import FormatError, UsageError
+
+TABLE_MAGIC = bytes.fromhex("57fb808b247547db")
+"""The last bytes of a V2 checkpoint's index, and of a whole V1 checkpoint."""
+
+_STATE_FILE = "checkpoint"
+_PART = r"\.index|\.data-\d{5}-of-\d{5}|-\d{5}-of-\d{5}"  # the last is a shard of a V1 checkpoint
+_STEP = r"-\d+$"
+
+
+def beside(prefix: Path, suffix: str) -> Path:
+    return Path(f"{prefix}{suffix}")
+
+
+def listed(names: Iterable[object]) -> str:
+    ordered = sorted(map(str, names))
+    return ", ".join(ordered[:10]) + (", ..." if len(ordered) > 10 else "")
+
+
+def _names_in(folder: Path) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []
+
+
+def is_table(path: Path) -> bool:
+    if not path.is_file() or path.stat().st_size < len(TABLE_MAGIC):
+        return False
+    with path.open("rb") as file:
+        file.seek(-len(TABLE_MAGIC), os.SEEK_END)
+        return file.read() == TABLE_MAGIC
+
+
+def files_of(prefix: Path) -> list[Path]:
+    """The index and shards that exist."""
+    part = re.compile(f"{re.escape(prefix.name)}({_PART})")
+    parts = [prefix.parent / name for name in _names_in(prefix.parent) if part.fullmatch(name)]
+    return [prefix, *parts] if is_table(prefix) else parts
+
+
+def files_around(prefix: Path) -> list[Path]:
+    """The checkpoint's own files, and the one that names the latest in its folder."""
+    state = prefix.parent / _STATE_FILE
+    return files_of(prefix) + ([state] if state.is_file() else [])
+
+
+def prefix_named_by(path: Path) -> Path | None:
+    """The checkpoint that a folder, a prefix or one of its files stands for, if any."""
+    if path.is_dir():
+        return _latest_in(path)
+    if not path.is_file():
+        return path if files_of(path) else None
+    if path.name == _STATE_FILE and _recorded_in(path.parent):
+        return _latest_in(path.parent)
+    if part := re.fullmatch(f"(.+?)({_PART})", path.name):
+        return path.with_name(part[1])
+    return path if is_table(path) else None
+
+
+def find_checkpoint(path: Path) -> Path:
+    """The prefix for the `checkpoint` option."""
+    prefix = prefix_named_by(path) or prefix_named_by(path / "variables")
+    if not prefix and path.suffix == ".meta":
+        prefix = checkpoint_of_meta(path)
+    if not prefix:
+        raise FormatError(f"there is no checkpoint at {path}; pass its folder, or its .index file")
+    return prefix
+
+
+def _recorded_in(folder: Path) -> str | None:
+    """The path that the folder's `checkpoint` file gives for the latest save."""
+    from google.protobuf import text_format
+
+    from tfgraph_import.formats.tf_schema import CheckpointState
+
+    try:
+        text = (folder / _STATE_FILE).read_text("utf-8-sig")
+        return str(text_format.Parse(text, CheckpointState(), allow_unknown_field=True).model_checkpoint_path)
+    except (OSError, UnicodeDecodeError, text_format.ParseError, RecursionError):
+        return None
+
+
+def _latest_in(folder: Path) -> Path | None:
+    if recorded := _recorded_in(folder):
+        # The path may come from another machine, and must not lead out of the folder.
+        path = PureWindowsPath(recorded)
+        inside = [] if path.anchor or ".." in path.parts else [path.parts]
+        for parts in [*inside, (path.name,)]:
+            if parts and parts[-1] not in ("", "..") and files_of(prefix := folder.joinpath(*parts)):
+                return prefix
+    names = _names_in(folder)
+    prefixes = {part[1] for name in names if (part := re.fullmatch(f"(.+?)({_PART})", name))}
+    prefixes = prefixes or {name.removesuffix(".meta") for name in names if name.endswith(".meta")}
+    if len(prefixes) > 1:
+        raise UsageError(f"{folder} holds several checkpoints; pass one of them: {listed(prefixes)}")
+    return folder / prefixes.pop() if prefixes else None
+
+
+def checkpoint_of_meta(meta: Path) -> Path | None:
+    """The checkpoint with a .meta file's name or, for a graph written once, the latest with a step after that name."""
+    prefix = meta.with_suffix("")
+    if files_of(prefix):
+        return prefix
+    try:
+        latest = _latest_in(meta.parent)
+    except UsageError:  # the graph may need no variables, or get them from the `checkpoint` option
+        return None
+    return latest if latest and re.sub(_STEP, "", latest.name) == prefix.name and files_of(latest) else None
+
+
+def meta_of_checkpoint(prefix: Path) -> Path:
+    """The .meta file of a checkpoint: its own, or the only one that the same training run wrote."""
+    if (own := beside(prefix, ".meta")).is_file():
+        return own
+    run = re.sub(_STEP, "", prefix.name)
+    metas = [name for name in _names_in(prefix.parent) if name.endswith(".meta")]
+    related = [name for name in metas if re.sub(_STEP, "", name.removesuffix(".meta")) == run]
+    if len(related) == 1:
+        return prefix.parent / related[0]
+    graphs = f"one of {listed(metas)}" if metas else "the graph (a .meta, .pb or .pbtxt file, or a SavedModel)"
+    raise FormatError(
+        f"the checkpoint {prefix} holds only weights, and there is no {own.name} beside it; "
+        f"pass {graphs} as the model, and this checkpoint with checkpoint= or --checkpoint"
+    )

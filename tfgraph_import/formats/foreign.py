@@ -1,0 +1,44 @@
+"""Names for the files that users pass in place of a model, each with the way forward."""
+
+import re
+
+HEAD_BYTES = 4096
+
+_EXPORT = 'export it with keras.models.load_model(path).export("folder") and pass that folder'
+_UNPACK = "unpack it and pass the model inside"
+_KINDS = (
+    (rb"\Z", "it is empty (0 bytes); download or save it again"),
+    (
+        rb"(\xef\xbb\xbf)?version https://git-lfs",
+        "it is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`",
+    ),
+    (
+        rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|!--|html|head|body|meta|script)",
+        "it is a web page (HTML), not a model; download the raw file instead of the page that shows it",
+    ),
+    (rb"\s*<(\?xml|net )", "it is XML, such as a server's error reply or an OpenVINO model, not a TensorFlow model"),
+    (
+        rb"(\xef\xbb\xbf)?\s*[{[]\s*[{\"]",
+        "it is JSON, such as a Keras or TensorFlow.js description; pass the SavedModel or frozen graph instead",
+    ),
+    (rb"\x89HDF\r\n", f"it is an HDF5 file, such as a Keras .h5 model, which holds no graph; {_EXPORT}"),
+    (rb"PK\x03\x04.{26}(metadata|config)\.json", f"it is a Keras .keras archive, which holds no graph; {_EXPORT}"),
+    (
+        rb"PK\x03\x04.{26}[^/]*/data\.pkl|\x80[\x02-\x05]",
+        "it is a Python pickle or PyTorch file, not a TensorFlow model",
+    ),
+    (rb"(\0\0)?PK(\x03\x04|\x05\x06)", f"it is a zip archive; {_UNPACK}"),
+    (rb"\x1f\x8b", f"it is a gzip archive; {_UNPACK}"),
+    (rb".{257}ustar", f"it is a tar archive; {_UNPACK}"),
+    (rb"BZh\d|\xfd7zXZ|7z\xbc\xaf|Rar!|\x28\xb5\x2f\xfd", f"it is a compressed archive; {_UNPACK}"),
+    (rb"\x93NUMPY", "it is a NumPy array, not a model"),
+    (
+        rb"\xff\xfe|\xfe\xff|([\t-~]\0){8}|(\0[\t-~]){8}",
+        "it is text in UTF-16 or UTF-32, as PowerShell's > writes; save it as UTF-8, or copy a binary model again",
+    ),
+)
+
+
+def identify(head: bytes) -> str | None:
+    """Say what a file that could not be read is, from its first bytes."""
+    return next((message for pattern, message in _KINDS if re.match(pattern, head, re.DOTALL)), None)

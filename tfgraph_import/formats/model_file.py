@@ -1,0 +1,202 @@
+"""From whatever the user passed to a decoded model. A file's format is known by its content."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+
+from google.protobuf.message import EncodeError, Message
+
+from tfgraph_import.errors import FormatError, LimitError, UsageError
+from tfgraph_import.formats import checkpoint_paths
+from tfgraph_import.formats.binary import parse_binary
+from tfgraph_import.formats.foreign import HEAD_BYTES, identify
+from tfgraph_import.formats.payloads import Payloads
+from tfgraph_import.formats.tf_schema import GraphDef, MetaGraphDef, SavedModel
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from tfgraph_import.formats.bundle import Bundle
+
+NET_MAGIC = b"\x89TFGNET\n"
+
+_SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
+_MESSAGE_NAMES = [root.DESCRIPTOR.full_name for root in (GraphDef, MetaGraphDef, SavedModel)]
+# Every binary graph has a control byte early on, as the tag of its first op. Text may have them inside strings.
+_CONTROL_BYTE = re.compile(rb"[\0-\x08\x0e-\x1f]")
+_OPENING_FIELD = rb"(\xef\xbb\xbf)?(\s|#[^\0-\x08\n\x0e-\x1f]*\n)*+[A-Za-z_]\w+\s*[:{<]"
+
+
+class RawModel(NamedTuple):
+    """A file that has a reader of its own."""
+
+    format: str
+    """Either "tflite" or "net"."""
+    path: Path | None
+    data: bytes | None
+    """None for a .net file given by path, which is mapped into memory instead."""
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return (self.path,) if self.path else ()
+
+
+class TensorFlowModel:
+    """A graph, with its signatures and checkpoint if it has them.
+
+    Large constants are kept outside `graph`: decode tensors with `array`, and hand nodes on through `whole`.
+    """
+
+    def __init__(
+        self, format: str, graph: Any, meta: Any, payloads: Payloads, path: Path | None, checkpoint: Path | None
+    ) -> None:
+        self.format = format
+        """One of "graphdef", "pbtxt", "saved_model" and "checkpoint"."""
+        self.graph = graph
+        self.meta = meta
+        weights = checkpoint_paths.files_around(checkpoint) if checkpoint else []
+        self.paths: tuple[Path, ...] = (path, *weights) if path else tuple(weights)
+        self._payloads = payloads
+        self._checkpoint = checkpoint and checkpoint.absolute()
+
+    def array(self, tensor: Any) -> NDArray[Any]:
+        """A TensorProto of this model as a read-only array."""
+        return self._payloads.array(tensor)
+
+    def whole(self, node: Any) -> Any:
+        """A copy of a NodeDef that stands on its own."""
+        return self._payloads.whole(node)
+
+    @cached_property
+    def bundle(self) -> Bundle | None:
+        """The checkpoint's reader, which opens no file until it is asked for something."""
+        if self._checkpoint is None:
+            return None
+        from tfgraph_import.formats.bundle import Bundle
+
+        return Bundle(self._checkpoint)
+
+
+def read_model(
+    source: str | os.PathLike[str] | bytes | Message,
+    *,
+    checkpoint: str | os.PathLike[str] | None = None,
+    tags: str | Iterable[str] | None = None,
+) -> TensorFlowModel | RawModel:
+    """Read a file or folder, the bytes of a file, or a GraphDef message."""
+    try:
+        prefix = None if checkpoint is None else checkpoint_paths.find_checkpoint(_as_path(checkpoint))
+        if not isinstance(source, str | os.PathLike):
+            return _read(io.BytesIO(_as_bytes(source)), None, prefix, tags)
+        path, named_prefix = _locate(_as_path(source))
+        with path.open("rb") as file:
+            return _read(file if file.seekable() else io.BytesIO(file.read()), path, prefix or named_prefix, tags)
+    except OSError as error:
+        raise FormatError(f"cannot read {str(error.filename or source)[:300]}: {error.strerror}") from None
+
+
+def _as_path(name: str | os.PathLike[str]) -> Path:
+    text = os.fsdecode(name)
+    if not text or "\0" in text or ("\n" in text and not os.path.exists(text)):
+        raise UsageError(f"{text[:60]!r} is not a path; to pass the content of a model, pass it as bytes")
+    if re.match(r"\w\w+://", text):
+        raise UsageError(f"{text} is a URL; download the model and pass its path")
+    return Path(text)
+
+
+def _as_bytes(source: object) -> bytes:
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source)
+    if not isinstance(source, Message) or source.DESCRIPTOR.full_name not in _MESSAGE_NAMES:
+        raise UsageError(f"a model is a path, bytes or a GraphDef message, not {type(source).__name__}")
+    try:
+        return source.SerializeToString()
+    except (EncodeError, ValueError):
+        raise UsageError("the message is too large for protobuf to copy; pass the model as a SavedModel") from None
+
+
+def _locate(path: Path) -> tuple[Path, Path | None]:
+    """The file that holds the graph, and the checkpoint if the path names one."""
+    for name in _SAVED_MODEL_FILES:
+        if (path / name).is_file():
+            return path / name, None
+    if prefix := checkpoint_paths.prefix_named_by(path):
+        return checkpoint_paths.meta_of_checkpoint(prefix), prefix if checkpoint_paths.files_of(prefix) else None
+    if path.is_dir():
+        patterns = ("*.pb", "*.pbtxt", "*.tflite", "*.net", "*/saved_model.pb", "*/*.meta")
+        models = [found.relative_to(path) for pattern in patterns for found in path.glob(pattern)]
+        advice = f"; pass one of the models inside it: {checkpoint_paths.listed(models)}" if models else ""
+        raise FormatError(f"the folder {path} holds no saved_model.pb and no checkpoint{advice}")
+    return path, None
+
+
+def _read(
+    stream: BinaryIO, path: Path | None, prefix: Path | None, tags: str | Iterable[str] | None
+) -> TensorFlowModel | RawModel:
+    size = stream.seek(0, os.SEEK_END)
+    stream.seek(0)
+    head = stream.read(min(size, HEAD_BYTES))
+    stream.seek(0)
+
+    if raw_format := _raw_format(head):
+        if prefix or tags is not None:
+            raise UsageError(f"a .{raw_format} file is complete as it is, and takes no checkpoint or tags")
+        return RawModel(raw_format, path, None if path and raw_format == "net" else stream.read(size))
+
+    payloads = Payloads()
+    is_text = not _CONTROL_BYTE.search(head) or re.match(_OPENING_FIELD, head)
+    try:
+        if is_text:
+            from tfgraph_import.formats.text import parse_text
+
+            message = parse_text(stream.read(size), payloads)
+        else:
+            message = parse_binary(stream, size, payloads)
+
+        if isinstance(message, GraphDef):
+            if tags is not None:
+                raise UsageError("tags choose among the meta graphs of a SavedModel, and this is a plain graph")
+            model_format, graph, meta = "pbtxt" if is_text else "graphdef", message, None
+        elif isinstance(message, MetaGraphDef):
+            meta = _choose_meta_graph([message], tags)
+            model_format, graph = "checkpoint", meta.graph_def
+            prefix = prefix or (path and checkpoint_paths.checkpoint_of_meta(path))
+        else:
+            meta = _choose_meta_graph(message.meta_graphs, tags)
+            model_format, graph = "saved_model", meta.graph_def
+            prefix = prefix or (path and checkpoint_paths.prefix_named_by(path.parent / "variables" / "variables"))
+        if not graph.node:
+            raise FormatError("it has no nodes, so it is empty or not a TensorFlow graph")
+    except (FormatError, LimitError) as error:
+        raise type(error)(f"cannot read {path or 'the model'}: {identify(head) or error}") from None
+    return TensorFlowModel(model_format, graph, meta, payloads, path, prefix)
+
+
+def _raw_format(head: bytes) -> str | None:
+    if head.startswith(NET_MAGIC):
+        return "net"
+    opens_with_node_name = head[0:3:2] == b"\n\n"
+    return "tflite" if head[4:8] == b"TFL3" and not opens_with_node_name else None
+
+
+def _choose_meta_graph(metas: Any, tags: str | Iterable[str] | None) -> Any:
+    if not metas:
+        raise FormatError("it is a SavedModel with no graph in it")
+    if tags is None and len(metas) == 1:
+        return metas[0]
+    if isinstance(tags, str):
+        tags = [tag.strip() for tag in tags.split(",")]
+    wanted = {"serve"} if tags is None else set(tags)
+    for meta in metas:
+        if set(meta.meta_info_def.tags) == wanted:
+            return meta
+    choices = checkpoint_paths.listed(repr(",".join(meta.meta_info_def.tags)) for meta in metas)
+    raise UsageError(
+        f"no meta graph has the tags {','.join(sorted(wanted))!r}; set tags= or --tags to one of {choices}"
+    )
