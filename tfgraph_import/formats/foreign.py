@@ -6,7 +6,8 @@ HEAD_BYTES = 4096
 
 _EXPORT = 'export it with keras.models.load_model(path).export("folder") and pass that folder'
 _UNPACK = "unpack it and pass the model inside"
-_KINDS = (
+# What a failed download or checkout leaves in place of any file.
+_STAND_INS = (
     (rb"\Z", "it is empty (0 bytes); download or save it again"),
     (
         rb"(\xef\xbb\xbf)?version https://git-lfs",
@@ -16,6 +17,8 @@ _KINDS = (
         rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|!--|html|head|body|meta|script)",
         "it is a web page (HTML), not a model; download the raw file instead of the page that shows it",
     ),
+)
+_OTHER_FORMATS = (
     (rb"\s*<(\?xml|net )", "it is XML, such as a server's error reply or an OpenVINO model, not a TensorFlow model"),
     (
         rb"(\xef\xbb\xbf)?\s*[{[]\s*[{\"]",
@@ -41,4 +44,13 @@ _KINDS = (
 
 def identify(head: bytes) -> str | None:
     """Say what a file that could not be read is, from its first bytes."""
-    return next((message for pattern, message in _KINDS if re.match(pattern, head, re.DOTALL)), None)
+    return _first_match(_STAND_INS + _OTHER_FORMATS, head)
+
+
+def identify_stand_in(head: bytes) -> str | None:
+    """The same for a file of raw weights, which may by chance start like any other format."""
+    return _first_match(_STAND_INS, head)
+
+
+def _first_match(kinds: tuple[tuple[bytes, str], ...], head: bytes) -> str | None:
+    return next((message for pattern, message in kinds if re.match(pattern, head, re.DOTALL)), None)

@@ -13,6 +13,8 @@ from tfgraph_import.formats.wire import WireError, read_varint
 from tfgraph_import.limits import check_tensor_size
 
 _REF_OFFSET = 100
+_MAX_RANK = 64
+_MAX_ELEMENTS = 1 << 58  # NumPy counts bytes in 63 bits, even for an empty array
 _NAMES: dict[int, str] = {
     value.number: value.name.removeprefix("DT_").lower()
     for value in TensorProto.DESCRIPTOR.fields_by_name["dtype"].enum_type.values
@@ -63,17 +65,16 @@ def decode_shape(proto: Any) -> tuple[int | None, ...] | None:
     return tuple(None if size == -1 else size for size in sizes)
 
 
-def stored_shape(proto: Any, dtype: np.dtype[Any]) -> tuple[int, ...]:
-    """The shape of a tensor that has values: fully known, and within the limits."""
+def known_shape(proto: Any) -> tuple[int, ...]:
+    """The shape of a tensor that has values."""
     if proto.unknown_rank:
         raise ModelError("a tensor with values cannot have an unknown rank")
     shape = tuple([dim.size for dim in proto.dim])
-    if len(shape) > 64:
-        raise UnsupportedError(f"a tensor has {len(shape)} dimensions, and NumPy allows 64")
+    if len(shape) > _MAX_RANK:
+        raise UnsupportedError(f"a tensor has {len(shape)} dimensions, and NumPy allows {_MAX_RANK}")
     if shape and min(shape) < 0:
         raise ModelError(f"a tensor's shape {list(shape)} has a negative dimension")
-    check_tensor_size(shape, dtype.itemsize)
-    if 0 in shape and math.prod(filter(None, shape)) * dtype.itemsize >= 1 << 63:
+    if 0 in shape and math.prod(filter(None, shape)) > _MAX_ELEMENTS:
         raise ModelError(f"the dimensions of an empty tensor are too large to index: {list(shape)}")
     return shape
 
@@ -83,7 +84,8 @@ def decode_tensor(proto: Any, content: NDArray[np.uint8] | None = None) -> NDArr
     name, dtype = dtype_name(proto.dtype), numpy_dtype(proto.dtype)
     if name in ("resource", "variant"):
         raise UnsupportedError(f"constant tensors of type {name!r} are not supported")
-    shape = stored_shape(proto.tensor_shape, dtype)
+    shape = known_shape(proto.tensor_shape)
+    check_tensor_size(shape, dtype.itemsize)
     raw = proto.tensor_content if content is None else content
     array = _from_content(raw, name, dtype, shape) if len(raw) else _from_list(proto, name, dtype, shape)
     array.flags.writeable = False

@@ -8,7 +8,7 @@ reports a syntax error itself: at anything unexpected it gives up, and protobuf 
 import codecs
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, MutableMapping, MutableSequence
 from functools import partial
 from typing import Any
 
@@ -102,7 +102,8 @@ class _Field:
         self.tag = delimited_tag(descriptor.number)
         path = (*owner.path, self.name)
         self.place = descriptor.message_type and _Place(descriptor.message_type, path, owner.strict)
-        self.repeated = _is_repeated(descriptor)
+        # Descriptors spell this differently from one protobuf release to the next.
+        self.repeated = isinstance(getattr(owner.message_class(), self.name), MutableSequence | MutableMapping)
         self.slot = None if self.repeated else (descriptor.containing_oneof or descriptor).name
         self.is_string = descriptor.type in (FieldDescriptor.TYPE_STRING, FieldDescriptor.TYPE_BYTES)
         self.is_bytes = descriptor.type == FieldDescriptor.TYPE_BYTES
@@ -115,10 +116,6 @@ class _Field:
     def delimited(self, body: bytes) -> bytes:
         size = len(body)
         return self.tag + (_SHORT_LENGTHS[size] if size < 256 else varint(size)) + body
-
-
-def _is_repeated(descriptor: Any) -> bool:
-    return bool(descriptor.is_repeated)
 
 
 class Transcoder:
