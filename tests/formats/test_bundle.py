@@ -1,8 +1,9 @@
 import random
 import re
-import shutil
 import tracemalloc
+from itertools import pairwise
 
+import cramjam
 import google_crc32c
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import tensorflow as tf
 from tfgraph_import.errors import Error, FormatError, LimitError, ModelError
 from tfgraph_import.formats.bundle import Bundle
 from tfgraph_import.formats.table import masked
+from tfgraph_import.formats.wire import varint
 from tfgraph_import.limits import Limits, applying
 
 DTYPES = "float16 bfloat16 float32 float64 complex64 complex128 int8 uint8 int16 uint16 int32 uint32 int64 uint64 bool"
@@ -26,7 +28,7 @@ def save(prefix, items):
 
 def row_parts(name, table, cuts):
     rows, columns = table.shape
-    return [(name, f"{rows} {columns} {a},{b - a}:-", table[a:b]) for a, b in zip(cuts, cuts[1:])]
+    return [(name, f"{rows} {columns} {a},{b - a}:-", table[a:b]) for a, b in pairwise(cuts)]
 
 
 @pytest.fixture
@@ -182,22 +184,43 @@ def block_spans(index):
     return spans
 
 
-def test_mutated_files_give_a_result_or_a_refusal(tmp_path):
+def with_snappy_blocks(index):
+    def block(content):
+        stored = bytes(cramjam.snappy.compress_raw(content)) + b"\1"
+        return stored + masked(google_crc32c.value(stored)).to_bytes(4, "little")
+
+    entries = block(index[slice(*block_spans(index)[0])])
+    handle = varint(0) + varint(len(entries) - 5)
+    handles = block(bytes([0, 1, len(handle)]) + b"\xff" + handle + np.uint32([0, 1]).tobytes())
+    footer = b"\0\0" + varint(len(entries)) + varint(len(handles) - 5)
+    return entries + handles + footer.ljust(40, b"\0") + index[-8:]
+
+
+def test_an_index_compressed_by_early_tensorflow(sharded, tmp_path):
+    index = tmp_path / "model.index"
+    index.write_bytes(with_snappy_blocks(index.read_bytes()))
+    assert tf.train.load_variable(str(sharded.prefix), "second") == 7
+    assert sharded.read("second") == 7
+    np.testing.assert_array_equal(sharded.read("rows"), TABLE)
+
+
+@pytest.mark.parametrize("compress", [bytes, with_snappy_blocks])
+def test_mutated_files_give_a_result_or_a_refusal(tmp_path, compress):
     items = [("s", "", [b"ab", b"c"]), ("x", "", np.float32([1, 2])), *row_parts("w", TABLE[:4, :2], [0, 1, 4])]
     save(tmp_path / "clean", [*items, ("_CHECKPOINTABLE_OBJECT_GRAPH", "", b"\n\0")])
-    index, shard = (tmp_path / "clean.index").read_bytes(), tmp_path / "model.data-00000-of-00001"
+    index = compress((tmp_path / "clean.index").read_bytes())
+    data = (tmp_path / "clean.data-00000-of-00001").read_bytes()
     spans, rng, results, refusals = block_spans(index), random.Random(0), 0, 0
-    assert len(spans) == 3
-    for _ in range(3000):
-        shutil.copyfile(tmp_path / "clean.data-00000-of-00001", shard)
-        mutated, weights = bytearray(index), bytearray(shard.read_bytes())
+    assert len(spans) >= 2
+    for _ in range(1000):
+        mutated, weights = bytearray(index), bytearray(data)
         for _ in range(rng.randint(1, 3)):
             victim = weights if rng.random() < 0.2 else mutated
             victim[rng.randrange(len(victim))] = rng.choice([0, 1, 7, 0x7F, 0x80, 0xFF, rng.randrange(256)])
         for start, end in spans:  # mend the checksums, so that the damage gets past them
             mutated[end + 1 : end + 5] = masked(google_crc32c.value(mutated[start : end + 1])).to_bytes(4, "little")
         (tmp_path / "model.index").write_bytes(mutated)
-        shard.write_bytes(weights)
+        (tmp_path / "model.data-00000-of-00001").write_bytes(weights)
         bundle = Bundle(tmp_path / "model")
         try:
             for key in bundle.keys():  # noqa: SIM118
@@ -206,5 +229,5 @@ def test_mutated_files_give_a_result_or_a_refusal(tmp_path):
             results += 1
         except Error:
             refusals += 1
-    assert results > 100
-    assert refusals > 1000
+    assert results > 20
+    assert refusals > 300

@@ -39,7 +39,7 @@ def facts(field):
     linked = field.message_type or field.enum_type
     oneof = field.containing_oneof
     shape = field.is_repeated, field.is_packed, field.has_presence
-    return field.number, field.type, shape, linked and linked.full_name, oneof and oneof.name
+    return field.number, field.type, shape, linked and linked.full_name, oneof and oneof.index
 
 
 @pytest.mark.parametrize("name", sorted(OURS))

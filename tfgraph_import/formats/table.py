@@ -11,6 +11,8 @@ from tfgraph_import.formats.wire import WireError, read_varint
 
 _FOOTER_BYTES = 48
 _TRAILER_BYTES = 5  # after each block: its compression, and a checksum
+_UNCOMPRESSED, _SNAPPY = 0, 1
+_SNAPPY_GROWTH = 22  # at best, 3 bytes stand for 64
 # Keys share prefixes, but TensorFlow writes every 16th in full, so their total stays within a multiple of the block.
 _KEY_GROWTH = 256
 
@@ -44,18 +46,31 @@ def _read_handle(stream: io.BytesIO) -> tuple[int, int]:
     return start, start + read_varint(stream)
 
 
-def _block_entries(data: bytes, start: int, end: int) -> Iterator[tuple[bytes, bytes]]:
+def _read_block(data: bytes, start: int, end: int) -> bytes:
     if end + _TRAILER_BYTES > len(data):
         raise WireError
     if masked(google_crc32c.value(data[start : end + 1])) != int.from_bytes(data[end + 1 : end + 5], "little"):
         raise FormatError(f"it is damaged: the block at byte {start} fails its checksum")
-    if data[end]:
-        raise FormatError("it is compressed, which TensorFlow does not do; restore it in TensorFlow and save it again")
-    restart_points = int.from_bytes(data[end - 4 : end], "little")
-    size = end - start - 4 * (restart_points + 1)
+    stored, compression = data[start:end], data[end]
+    if compression == _UNCOMPRESSED:
+        return stored
+    if compression != _SNAPPY or read_varint(io.BytesIO(stored)) > _SNAPPY_GROWTH * len(stored):
+        raise WireError
+    import cramjam  # only the checkpoints of early TensorFlow 1 need it
+
+    try:
+        return bytes(cramjam.snappy.decompress_raw(stored))
+    except cramjam.DecompressionError:
+        raise WireError from None
+
+
+def _block_entries(data: bytes, start: int, end: int) -> Iterator[tuple[bytes, bytes]]:
+    content = _read_block(data, start, end)
+    restart_points = int.from_bytes(content[-4:], "little")
+    size = len(content) - 4 * (restart_points + 1)
     if size < 0:
         raise WireError
-    block, key, key_budget = io.BytesIO(data[start : start + size]), b"", _KEY_GROWTH * size
+    block, key, key_budget = io.BytesIO(content[:size]), b"", _KEY_GROWTH * size
     while block.tell() < size:
         shared, added, value_size = read_varint(block), read_varint(block), read_varint(block)
         key_budget -= shared
