@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.contenders import LOADERS, Feeds, Job, import_network, text_parser
+from benchmarks.contenders import LOADERS, Feeds, Job, import_network, read_graph
 
 
 def read_feeds(job: Job) -> Feeds:
@@ -62,8 +62,15 @@ def import_time(job: Job, seconds: float) -> float:
 
 
 def parse_time(job: Job, seconds: float) -> float:
-    parse = text_parser(job["contender"])
-    median, message = repeat(lambda: parse(job["model"]), seconds, at_least=1)
+    from tfgraph_import.formats.model_file import TensorFlowModel, read_model
+    from tfgraph_import.formats.tf_schema import GraphDef
+
+    if job["contender"] == "ours":
+        median, model = repeat(lambda: read_model(job["model"]), seconds, at_least=3)
+        assert isinstance(model, TensorFlowModel)
+        message = GraphDef(node=[model.whole(node) for node in model.graph.node], versions=model.graph.versions)
+    else:
+        median, message = repeat(lambda: read_graph(GraphDef(), job["model"]), seconds, at_least=1)
     with open(f"{job['scratch']}/parsed.pb", "wb") as file:
         file.write(message.SerializeToString(deterministic=True))
     return median

@@ -30,7 +30,8 @@ def import_network(job: Job) -> Any:
 
 def load_ours(job: Job, feeds: Feeds, **options: str) -> Run:
     run = partial(import_network(job).run, feeds, **options)
-    return lambda: list(run().values())
+    outputs = job["spec"]["outputs"]
+    return lambda: list(map(run().__getitem__, outputs))
 
 
 def load_onnx_file(job: Job, feeds: Feeds) -> Run:
@@ -89,6 +90,24 @@ def read_graph(message: Any, path: str) -> Any:
     return message
 
 
+def cut_with_openvino(job: Job, feeds: Feeds) -> Any:
+    """Only OpenVINO's front-end interface can start or end a graph at inner tensors."""
+    import openvino
+
+    frontend = openvino.frontend.FrontEndManager().load_by_framework("tf")
+    source = frontend.load(job["model"])
+
+    def place(name: str) -> Any:
+        return source.get_place_by_tensor_name(name) or source.get_place_by_tensor_name(tensor_name(name))
+
+    inputs = [place(name) for name in feeds]
+    source.extract_subgraph(inputs, [place(name) for name in job["spec"]["outputs"]])
+    for port, array in zip(inputs, feeds.values()):
+        source.set_partial_shape(port, openvino.PartialShape(list(array.shape)))
+        source.set_element_type(port, openvino.Type(array.dtype))
+    return frontend.convert(source)
+
+
 def load_openvino(job: Job, feeds: Feeds, *, static: bool = False) -> Run:
     import openvino
 
@@ -104,13 +123,7 @@ def load_openvino(job: Job, feeds: Feeds, *, static: bool = False) -> Run:
     except (KeyError, RuntimeError):
         whole = False
     if not whole:
-        # Only the slower convert_model can cut a graph at inner tensors.
-        spell = str if job["spec"]["format"] == "saved_model" else tensor_name
-        model = openvino.convert_model(
-            job["model"],
-            input=[(spell(name), openvino.PartialShape(list(x.shape)), x.dtype.type) for name, x in feeds.items()],
-            output=[spell(name) for name in wanted],
-        )
+        model = cut_with_openvino(job, feeds)
         inputs, outputs = ports(model.inputs, list(feeds)), ports(model.outputs, wanted)
     arrays = dict(zip(inputs, feeds.values()))
     if static:
@@ -132,6 +145,8 @@ def load_litert(job: Job, feeds: Feeds, *, threads: int | None = None) -> Run:
     interpreter = Interpreter(job["model"], num_threads=threads or len(os.sched_getaffinity(0)))
     sources = {tensor["name"]: tensor["index"] for tensor in interpreter.get_input_details()}
     sinks = {tensor["name"]: tensor["index"] for tensor in interpreter.get_output_details()}
+    if inner := set(job["spec"]["outputs"]) - sinks.keys():
+        raise ValueError(f"LiteRT cannot stop at an inner tensor: {sorted(inner)}")
     inputs = [(sources[name], array) for name, array in feeds.items()]
     outputs = [sinks[name] for name in job["spec"]["outputs"]]
     for index, array in inputs:
@@ -158,14 +173,3 @@ LOADERS: dict[str, Callable[[Job, Feeds], Run]] = {
     "litert": load_litert,
     "litert_1_thread": partial(load_litert, threads=1),
 }
-
-
-def text_parser(contender: str) -> Callable[[str], Any]:
-    """Return a function from a .pbtxt file's path to its GraphDef."""
-    if contender == "ours":
-        from tfgraph_import.formats.model_file import read_model
-
-        return read_model
-    from tfgraph_import.formats.tf_schema import GraphDef
-
-    return lambda path: read_graph(GraphDef(), path)
