@@ -147,7 +147,7 @@ class Bundle:
         array = np.empty(_shape_of(wanted), dtype)
         for box, part in needed:
             common = slices.overlap(box, wanted)
-            target = array[(*slices.index_within(common, wanted), ...)]
+            target = array[slices.index_within(common, wanted)]
             if common == box and target.flags.c_contiguous:
                 self._read_into(target, part)
             else:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PureWindowsPath
 
 from tfgraph_import.errors import FormatError, UsageError
@@ -88,14 +88,22 @@ def _recorded_in(folder: Path) -> str | None:
         return None
 
 
+def _readings_within(folder: Path, recorded: str) -> Iterator[Path]:
+    """What a recorded path may mean here. It may come from another machine, and must not lead out of the folder."""
+    path = PureWindowsPath(recorded)  # takes both kinds of slash
+    if path.name in ("", "..") or "\0" in recorded:
+        return
+    if not path.anchor and ".." not in path.parts:
+        nested = folder.joinpath(*path.parts)
+        if Path(os.path.realpath(nested.parent)).is_relative_to(os.path.realpath(folder)):
+            yield nested
+    yield folder / path.name
+
+
 def _latest_in(folder: Path) -> Path | None:
-    if recorded := _recorded_in(folder):
-        # The path may come from another machine, and must not lead out of the folder.
-        path = PureWindowsPath(recorded)
-        inside = [] if path.anchor or ".." in path.parts else [path.parts]
-        for parts in [*inside, (path.name,)]:
-            if parts and parts[-1] not in ("", "..") and files_of(prefix := folder.joinpath(*parts)):
-                return prefix
+    for prefix in _readings_within(folder, _recorded_in(folder) or ""):
+        if files_of(prefix):
+            return prefix
     names = _names_in(folder)
     prefixes = {part[1] for name in names if (part := re.fullmatch(f"(.+?)({_PART})", name))}
     prefixes = prefixes or {name.removesuffix(".meta") for name in names if name.endswith(".meta")}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -41,8 +42,9 @@ def overlap(first: Box, second: Box) -> Box:
     return tuple(range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first, second))
 
 
-def index_within(inner: Box, outer: Box) -> tuple[slice, ...]:
-    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer))
+def index_within(inner: Box, outer: Box) -> Any:
+    """An index into an array that spans `outer`. The ellipsis makes it give a view even of a scalar."""
+    return *(slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer)), ...
 
 
 def slice_key(name: bytes, extents: Extents) -> bytes:

@@ -2,7 +2,7 @@
 
 import io
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,7 +51,7 @@ def numpy_dtype(enum: int) -> np.dtype[Any]:
     if name == "bfloat16":
         import ml_dtypes  # slow to import, and few graphs need it
 
-        return np.dtype(ml_dtypes.bfloat16)
+        return cast(np.dtype[Any], np.dtype(ml_dtypes.bfloat16))
     return np.dtype(_STORAGE[name][0])
 
 
@@ -133,7 +133,8 @@ def _from_list(proto: Any, name: str, dtype: np.dtype[Any], shape: tuple[int, ..
                 raise ModelError(f"a {name} tensor has its values in {other.name}; they belong in {field}")
         return np.broadcast_to(np.array(b"" if name == "string" else 0, dtype), shape)
 
-    values = np.fromiter(listed, item_type, len(listed))
+    # np.array would take strings through a fixed-width type, and drop their trailing zeros.
+    values = np.fromiter(listed, object, len(listed)) if name == "string" else np.array(listed, item_type)
     if field == "half_val":
         values = values.astype(np.uint16).view(dtype)
     elif dtype.kind == "c":

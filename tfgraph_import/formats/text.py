@@ -23,11 +23,12 @@ def parse_text(text: bytes, payloads: Payloads) -> Any:
         try:
             root = _root_of(transcoder)
             return root.FromString(transcoder.transcode(root))
-        except (IrregularTextError, DecodeError):
-            # Protobuf finds the error. If there is none, the spelling is a rare one, and it reads that too;
-            # but it can only skip unknown fields everywhere or nowhere.
+        except IrregularTextError:
+            _parse_plainly(text, root, transcoder.sound_until, allow_unknown_field=True)
+        except DecodeError:
             _parse_plainly(text, root, allow_unknown_field=True)
-            return _parse_plainly(text, root, allow_unknown_field=False)
+        # Protobuf found no error, so the spelling is a rare one. It skips unknown fields everywhere or nowhere.
+        return _parse_plainly(text, root, allow_unknown_field=False)
     except UnknownFieldError as error:
         raise FormatError(f"{_position(text, error.offset)}: {error}") from None
     except RecursionError:
@@ -47,31 +48,37 @@ def _root_of(transcoder: Transcoder) -> Any:
     return GraphDef
 
 
+def _line_and_column(text: bytes, offset: int) -> tuple[int, int]:
+    before = text[text.rfind(b"\n", 0, offset) + 1 : offset]
+    return text.count(b"\n", 0, offset) + 1, len(before.decode(errors="replace")) + 1
+
+
 def _position(text: bytes, offset: int) -> str:
-    line = text.count(b"\n", 0, offset) + 1
-    column = len(text[text.rfind(b"\n", 0, offset) + 1 : offset].decode(errors="replace")) + 1
-    return f"line {line}, column {column}"
+    return "line {}, column {}".format(*_line_and_column(text, offset))
 
 
-def _parse_plainly(text: bytes, root: Any, *, allow_unknown_field: bool) -> Any:
+def _parse_plainly(text: bytes, root: Any, start: int = 0, *, allow_unknown_field: bool) -> Any:
+    """Protobuf's own reading of the text from `start`, with errors at their place in the whole."""
+    line, column = _line_and_column(text, start)
     try:
-        lines = text.decode().split("\n")
-        return text_format.ParseLines(lines, root(), allow_unknown_field=allow_unknown_field)
+        rest = "\n" * (line - 1) + " " * (column - 1) + text[start:].decode()
+        return text_format.Parse(rest, root(), allow_unknown_field=allow_unknown_field)
     except UnicodeDecodeError as error:
-        raise FormatError(f"{_position(text, error.start)}: the text is not UTF-8; save it as UTF-8") from None
-    except text_format.ParseError as error:
-        raise FormatError(_describe(error, lines)) from None
-    except ValueError as error:  # a number that does not fit its field
-        raise FormatError(str(error)[:200]) from None
+        raise FormatError(f"{_position(text, start + error.start)}: the text is not UTF-8; save it as UTF-8") from None
+    except (text_format.ParseError, ValueError) as error:
+        if isinstance(error, text_format.ParseError) and error.GetLine():
+            raise FormatError(_describe(error, rest.split("\n"))) from None
+        raise FormatError(f"syntax error after {_position(text, start)}: {_shortened(str(error))}") from None
 
 
 def _describe(error: Any, lines: list[str]) -> str:
     line, column = error.GetLine(), error.GetColumn()
-    if line is None:
-        return f"syntax error: {str(error)[:200]}"
     # Protobuf quotes the whole line, which may be megabytes of weights.
-    reason = str(error).partition(" : ")[2].removeprefix(f"'{lines[line - 1]}': ").removeprefix("'': ")
-    reason = re.sub(r"[\0-\x1f]", "?", reason if len(reason) <= 200 else reason[:200] + "...")
-    if not any(later.strip() for later in lines[line:]) and re.match(r'Expected "[}>]"|String missing', reason):
-        reason += " The file may be truncated, or a bracket or quote is not closed."
+    reason = _shortened(str(error).partition(" : ")[2].removeprefix(f"'{lines[line - 1]}': ").removeprefix("'': "))
+    if not any(later.strip() for later in lines[line:]):
+        reason += " (This is the last line: the file may be truncated, or a bracket may be missing or extra.)"
     return f"syntax error at line {line}, column {column}: {reason}"
+
+
+def _shortened(reason: str) -> str:
+    return re.sub(r"[\0-\x1f\x7f-\x9f]", "?", reason if len(reason) <= 200 else reason[:200] + "...")

@@ -1,7 +1,7 @@
 """Protobuf text to wire bytes, many times faster than `text_format.Parse`.
 
-This walks the brackets, and takes three short cuts: a block seen before is looked up, a string without escapes or a
-long one is decoded in one call, and a run of numbers is split in one call. Every other value goes to protobuf. It never
+This walks the brackets, and takes three short cuts: a block seen before is looked up, a string is decoded in one
+call, and a run of numbers is split in one call. Every other value goes to protobuf. It never
 reports a syntax error itself: at anything unexpected it gives up, and protobuf reads the whole text.
 """
 
@@ -106,7 +106,6 @@ class _Field:
         self.repeated = isinstance(getattr(owner.message_class(), self.name), MutableSequence | MutableMapping)
         self.slot = None if self.repeated else (descriptor.containing_oneof or descriptor).name
         self.is_string = descriptor.type in (FieldDescriptor.TYPE_STRING, FieldDescriptor.TYPE_BYTES)
-        self.is_bytes = descriptor.type == FieldDescriptor.TYPE_BYTES
         self.is_lifted = path[-len(_LIFTED_PATH) :] == _LIFTED_PATH
         self.parse_number = _NUMBER_PARSERS.get(descriptor.type) if self.repeated else None
         if self.parse_number:
@@ -125,6 +124,8 @@ class Transcoder:
         self._text = text
         self._payloads = payloads
         self._nesting_limit = active_limits().nesting
+        self.sound_until = 0
+        """The end of the leading top-level fields that have no error, and can cause none later."""
 
     def top_level_names(self) -> Iterator[str]:
         position = 0
@@ -156,8 +157,10 @@ class Transcoder:
         self._check_depth(len(place.path))
         text, fields, match_field, match_after = self._text, place.fields, _FIELD.match, _AFTER_FIELD.match
         pieces: list[bytes] = []
-        filled = set()
+        filled: set[str] = set()
         while found := match_field(text, position):
+            if not (closer or filled):
+                self.sound_until = position
             name, colon, plain, end = found.groups()
             position = found.end()
             if name is None:
@@ -222,7 +225,7 @@ class Transcoder:
         return mark.end()
 
     def _scalar(self, field: _Field, position: int, pieces: list[bytes]) -> int:
-        if field.is_bytes and (literal := self._bytes_literal(position)):
+        if field.is_string and (literal := self._bytes_literal(position)):
             content, end = literal
             if field.is_lifted and len(content) >= LIFT_BYTES:
                 content = self._payloads.lift(np.frombuffer(content, np.uint8))
@@ -251,7 +254,7 @@ class Transcoder:
         if text.find(b"\n", position, end) >= 0 or not _AFTER_STRING.match(text, end + 1):
             return None
         try:
-            return codecs.escape_decode(memoryview(text)[position + 1 : end])[0], end + 1  # type: ignore[return-value]
+            return codecs.escape_decode(memoryview(text)[position + 1 : end])[0], end + 1
         except (ValueError, Warning):
             return None
 
