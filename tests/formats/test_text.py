@@ -207,6 +207,12 @@ def test_mutated_bytes_give_a_result_or_a_refusal():
     assert 50 < results < 1400
 
 
+def seconds(call):
+    start = time.thread_time()
+    call()
+    return time.thread_time() - start
+
+
 def many_nodes(graph):
     for number in range(2000):
         graph.node.add(name=f"add_{number}", op="AddV2", input=[f"add_{number - 1}", "c"]).attr["T"].type = 1
@@ -222,11 +228,6 @@ def long_literal(graph):
 
 @pytest.mark.parametrize("fill", [many_nodes, long_list, long_literal])
 def test_three_times_faster_than_protobuf(fill):
-    def seconds(call):
-        start = time.thread_time()
-        call()
-        return time.thread_time() - start
-
     fill(graph := GraphDef())
     text = text_format.MessageToBytes(graph)
     model = read_model(text)
@@ -234,3 +235,16 @@ def test_three_times_faster_than_protobuf(fill):
     assert 3 * min(seconds(lambda: read_model(text)) for _ in range(3)) < seconds(
         lambda: text_format.Parse(text, GraphDef())
     )
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda size: in_node("") + b" debug_info {" + b"line: 1 " * size + b"}",
+        lambda size: in_attribute("s: '" + "\\\\" * size + "'"),
+        lambda size: in_node("") * size,
+    ],
+)
+def test_time_grows_linearly_on_one_long_line(make):
+    small, large = make(2000), make(32000)
+    assert seconds(lambda: read_model(large)) < 50 * seconds(lambda: read_model(small)) + 0.1

@@ -35,9 +35,10 @@ _SCALAR = re.compile(rb"%s|(?:%s%s)++" % (_WORD, _STRING, _GAP))
 _NUMBER_LIST = re.compile(rb"\[\s*+(%s(?:\s*+,\s*+%s)*+)\s*+\]" % (_WORD, _WORD))
 _PUNCTUATION = re.compile(rb"%s([],]?+)%s" % (_GAP, _GAP))
 _AFTER_FIELD = re.compile(_SEPARATOR)
-_AFTER_STRING = re.compile(_NO_MORE_STRINGS)
+_NEXT_TOKEN = re.compile(_GAP)
 _BRACKET = re.compile(rb"""(?:[^][{}<>"'#]++|%s|#[^\n]*+)*+(?:([\[{<])|[]}>])""" % _STRING)
-_LIKELY_CLOSING_QUOTE = re.compile(rb'"(?<![^\\]\\")')
+_LIKELY_CLOSING_QUOTES = {quote: re.compile(rb"%s(?<![^\\]\\.)" % quote) for quote in (b'"', b"'")}
+_BEFORE_LINE_BREAK = re.compile(rb"%s|#[^\n]*+|[ ,;}>]" % _STRING)
 _CLOSERS = {b"{": b"}", b"<": b">"}
 
 
@@ -225,7 +226,7 @@ class Transcoder:
         return mark.end()
 
     def _scalar(self, field: _Field, position: int, pieces: list[bytes]) -> int:
-        if field.is_string and (literal := self._bytes_literal(position)):
+        if field.is_string and (literal := self._string(position)):
             content, end = literal
             if field.is_lifted and len(content) >= LIFT_BYTES:
                 content = self._payloads.lift(np.frombuffer(content, np.uint8))
@@ -238,25 +239,29 @@ class Transcoder:
         pieces.append(field.known[spelling])
         return found.end()
 
-    def _bytes_literal(self, position: int) -> tuple[bytes, int] | None:
-        """Decode a lone double-quoted string, unless it has an escape that only protobuf knows."""
-        text = self._text
-        if not text.startswith(b'"', position):
-            return None
-        for quote in _LIKELY_CLOSING_QUOTE.finditer(text, position + 1):
-            end = first_backslash = quote.start()
-            while text.startswith(b"\\", first_backslash - 1):
+    def _string(self, position: int) -> tuple[bytes, int] | None:
+        """Decode adjacent quoted strings, unless one has an escape that only protobuf knows."""
+        text, parts = self._text, []
+        while (quote := text[position : position + 1]) in _LIKELY_CLOSING_QUOTES:
+            end = self._closing_quote(quote, position + 1)
+            try:
+                parts.append(codecs.escape_decode(memoryview(text)[position + 1 : end])[0])
+            except (ValueError, Warning):
+                return None
+            position = self._match(_NEXT_TOKEN, end + 1).end()
+        return (b"".join(parts), position) if parts else None
+
+    def _closing_quote(self, quote: bytes, start: int) -> int:
+        """Searching for quotes is far quicker than matching each escape on the way."""
+        for candidate in _LIKELY_CLOSING_QUOTES[quote].finditer(self._text, start):
+            end = first_backslash = candidate.start()
+            while self._text.startswith(b"\\", first_backslash - 1):
                 first_backslash -= 1
             if (end - first_backslash) % 2 == 0:
+                if self._text.find(b"\n", start, end) < 0:
+                    return end
                 break
-        else:
-            return None
-        if text.find(b"\n", position, end) >= 0 or not _AFTER_STRING.match(text, end + 1):
-            return None
-        try:
-            return codecs.escape_decode(memoryview(text)[position + 1 : end])[0], end + 1
-        except (ValueError, Warning):
-            return None
+        raise IrregularTextError
 
     def _end_of_field(self, start: re.Match[bytes], depth: int) -> int:
         position = start.end()
@@ -289,7 +294,8 @@ class Transcoder:
         end = self._end_of_field(start, len(place.path))
         spelling = self._text[start.start(1) : end]
         if spelling not in place.skipped:
-            _ask_protobuf(place, spelling, allow_unknown_field=True)
+            # Protobuf copies the whole line for each value that it skips, so keep lines short.
+            _ask_protobuf(place, _BEFORE_LINE_BREAK.sub(rb"\g<0>\n", spelling), allow_unknown_field=True)
             place.skipped |= {start[1], spelling}
         return end
 
