@@ -1,0 +1,55 @@
+"""Read, run, check and convert TensorFlow models without TensorFlow."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from tfgraph_import.errors import (
+    BackendError,
+    Error,
+    FormatError,
+    LimitError,
+    ModelError,
+    RunError,
+    UnsupportedError,
+    UsageError,
+)
+from tfgraph_import.limits import Limits
+
+if TYPE_CHECKING:
+    from tfgraph_import.frontends.tensorflow.registry import converter
+    from tfgraph_import.importing import import_graph, load_network
+    from tfgraph_import.network import LayerInfo, Network, TensorInfo
+
+_HOMES = {
+    "converter": "frontends.tensorflow.registry",
+    "import_graph": "importing",
+    "load_network": "importing",
+    "LayerInfo": "network",
+    "Network": "network",
+    "TensorInfo": "network",
+}
+__all__ = [
+    "BackendError",
+    "Error",
+    "FormatError",
+    "LayerInfo",
+    "LimitError",
+    "Limits",
+    "ModelError",
+    "Network",
+    "RunError",
+    "TensorInfo",
+    "UnsupportedError",
+    "UsageError",
+    "converter",
+    "import_graph",
+    "load_network",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Each name loads on first use, so that a program pays only for what it calls."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return globals()[name]

@@ -1,5 +1,7 @@
 """The one family of exceptions that the library raises."""
 
+from collections.abc import Iterable
+
 
 class Error(Exception):
     """Base of every refusal."""
@@ -31,3 +33,13 @@ class BackendError(Error):
 
 class RunError(Error):
     """The network failed on the values that it was fed."""
+
+
+def near_matches(name: str, known: Iterable[str]) -> str:
+    """A clause that proposes what a mistyped name meant, or nothing."""
+    import difflib
+
+    names = list(known)
+    matches = [other for other in names if name.lower() in (other.lower(), other.lower().rpartition("/")[2])]
+    matches = matches[:3] or difflib.get_close_matches(name, names, n=3)
+    return f"; did you mean {' or '.join(map(repr, matches))}?" if matches else ""

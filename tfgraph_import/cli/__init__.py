@@ -1,0 +1,1 @@
+"""The tfgraph2net command."""

@@ -1,0 +1,1 @@
+"""Dims, tensor types, graphs of layers, and the Builder that makes them."""

@@ -1,0 +1,7 @@
+"""Rewrites that prepare a graph for ONNX."""
+
+from tfgraph_import.graph.program import Program
+
+
+def optimized(program: Program) -> Program:
+    return program

@@ -1,0 +1,1 @@
+"""Compositions of layers that both front ends use."""

@@ -1,0 +1,1 @@
+"""Lowering to ONNX, for a file or for ONNX Runtime."""

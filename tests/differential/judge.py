@@ -1,0 +1,87 @@
+"""Runs one drawn case through TensorFlow and through every route."""
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.framework import op_def_registry
+
+from tests.differential.draw import GENERATORS, Argument, Custom, Draw
+from tests.oracle import Model
+from tests.routes import ROUTES, assert_same
+from tfgraph_import import BackendError, Error
+
+RIGHT, REFERENCE_ONLY, REFUSED, WRONG, INVALID = "right", "right on the reference only", "refused", "wrong", "invalid"
+
+
+def strip_defaults(graph_def):
+    for node in graph_def.node:
+        definition = op_def_registry.get(node.op)
+        for attr in definition.attr if definition else ():
+            if attr.HasField("default_value") and attr.name in node.attr and node.attr[attr.name] == attr.default_value:
+                del node.attr[attr.name]
+
+
+def _is_input(item):
+    return isinstance(item, Argument | np.ndarray | np.generic)
+
+
+def _as_custom(op, keywords):
+    inputs = [x for value in keywords.values() for x in (value if isinstance(value, list) else [value]) if _is_input(x)]
+
+    def build(*tensors):
+        rest = iter(tensors)
+
+        def filled(value):
+            return [filled(x) for x in value] if isinstance(value, list) else next(rest) if _is_input(value) else value
+
+        return getattr(tf.raw_ops, op)(**{name: filled(value) for name, value in keywords.items()})
+
+    return Custom(build, inputs)
+
+
+def drawn_model(op, seed):
+    """Even seeds have static shapes, and odd ones symbolic."""
+    draw = Draw(op, seed)
+    case = GENERATORS[op](draw)
+    build, inputs = case if isinstance(case, Custom) else _as_custom(op, case)
+    arrays = [np.asarray(x.array if isinstance(x, Argument) else x) for x in inputs]
+    fed = [place for place, x in enumerate(inputs) if draw.chance(0.15 if isinstance(x, Argument) else 0.93)]
+    every_axis = draw.chance()
+
+    def unknown(place, axis):
+        return seed % 2 == 1 and not isinstance(inputs[fed[place]], Argument) and (every_axis or draw.chance())
+
+    def with_constants(*placeholders):
+        given = dict(zip(fed, placeholders))
+        return build(*(given[place] if place in given else tf.constant(x) for place, x in enumerate(arrays)))
+
+    model = Model(with_constants, *(arrays[place] for place in fed), symbolic=unknown)
+    if draw.chance(0.3):
+        strip_defaults(model.graph_def)
+    return model
+
+
+def judge(op, seed, routes=tuple(ROUTES)):
+    """A verdict, and what went wrong. A case is invalid if TensorFlow itself refuses it."""
+    try:
+        model = drawn_model(op, seed)
+        expected = model.answers()
+    except (tf.errors.OpError, ValueError, TypeError) as error:
+        return INVALID, str(error)
+    verdict, detail, route = RIGHT, "", "import"
+    try:
+        network = model.network()
+        for route in routes:
+            try:
+                results = ROUTES[route](network, model.feeds)
+            except BackendError as error:
+                if "ONNX Runtime has no" not in str(error) and "bfloat16" not in str(error):
+                    raise
+                verdict, detail = REFERENCE_ONLY, str(error)
+                continue
+            for name, answer in expected.items():
+                assert_same(results[name], answer, name)
+    except Error as error:
+        return REFUSED, f"{route}: {error}"
+    except Exception as error:
+        return WRONG, f"{route}: {type(error).__name__}: {error}"
+    return verdict, detail

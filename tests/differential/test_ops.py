@@ -1,0 +1,21 @@
+import pytest
+
+from tests.differential.draw import load_generators
+from tests.differential.judge import INVALID, REFERENCE_ONLY, RIGHT, judge
+
+DRAWS = 4
+
+
+@pytest.mark.parametrize("op", sorted(load_generators()))
+@pytest.mark.parametrize("first_seed", [0, 1], ids=["static", "symbolic"])
+def test_op_matches_tensorflow(op, first_seed):
+    verdicts = []
+    for seed in range(first_seed, 80, 2):
+        verdict, detail = judge(op, seed)
+        assert verdict in (RIGHT, REFERENCE_ONLY, INVALID), (
+            f"python -m tests.differential {op} --first {seed}: {detail}"
+        )
+        verdicts.append(verdict)
+        if len(verdicts) - verdicts.count(INVALID) >= DRAWS and RIGHT in verdicts:
+            break
+    assert RIGHT in verdicts

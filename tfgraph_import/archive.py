@@ -1,0 +1,214 @@
+"""The .net file: a checked JSON description of the graph, then aligned weights. See docs/net-format.md."""
+
+import importlib
+import json
+import mmap
+import pkgutil
+import struct
+import zlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from tfgraph_import import layers
+from tfgraph_import.errors import FormatError, UnsupportedError
+from tfgraph_import.formats.model_file import NET_MAGIC
+from tfgraph_import.graph import dims
+from tfgraph_import.graph.builder import constant
+from tfgraph_import.graph.graph import Graph, Layer, Node, Value
+from tfgraph_import.graph.interpreter import KERNEL_ERRORS
+from tfgraph_import.graph.program import Program
+from tfgraph_import.graph.record import Record
+from tfgraph_import.graph.replay import rebuilt
+from tfgraph_import.graph.types import OBJECT, Array, TensorType, dtype_named, raw_pieces
+
+VERSION = 1
+ALIGNMENT = 64
+_HEADER = struct.Struct("<8sIIQQ")
+"""Magic, version, CRC-32 of all that follows the header, length of the description, length of the file."""
+
+
+class _Describer:
+    def __init__(self) -> None:
+        self.arrays: list[Array] = []
+        self.size = 0
+        self.constants: list[Any] = []
+        self._numbers: dict[Value, int] = {}
+        self._computed = 0
+
+    def number(self, value: Value) -> int:
+        """Computed values count up from 0, and constants down from -1."""
+        if value not in self._numbers:
+            if value.constant is None:
+                self._numbers[value], self._computed = self._computed, self._computed + 1
+            else:
+                self.constants.append(self.encode((value.constant, value.type.quantization)))
+                self._numbers[value] = -len(self.constants)
+        return self._numbers[value]
+
+    def numbers(self, values: tuple[Value, ...]) -> list[int]:
+        return [self.number(value) for value in values]
+
+    def encode(self, item: Any) -> Any:
+        match item:
+            case tuple() | list():
+                return [self.encode(part) for part in item]
+            case Graph():
+                inputs = self.numbers(item.inputs)
+                nodes = [
+                    [node.name, self.encode(node.layer), self.numbers(node.inputs), self.numbers(node.outputs)]
+                    for node in item.nodes
+                ]
+                return {"graph": {"inputs": inputs, "nodes": nodes, "outputs": self.numbers(item.outputs)}}
+            case Record():
+                tag = {"layer": item.kind} if isinstance(item, Layer) else {"record": type(item).__name__}
+                return tag | {"fields": {name: self.encode(value) for name, value in item.attributes.items()}}
+            case dims.Symbolic():
+                return {"dim": [[factor, *map(self._atom, atoms)] for atoms, factor in item.terms.items()]}
+            case np.dtype():
+                return {"dtype": item.name}
+            case np.ndarray():
+                return self._array(item)
+            case np.generic():
+                return item.item()
+        return item
+
+    def _atom(self, atom: dims.Atom) -> Any:
+        return [atom.op, *self.encode(atom.operands)] if atom.operands else atom.text
+
+    def _array(self, array: Array) -> Any:
+        # An axis along which a broadcast view only repeats is stored once.
+        stored = array[(*(slice(None) if stride else slice(1) for stride in array.strides), ...)]
+        offset = self.size + -self.size % ALIGNMENT
+        self.arrays.append(stored)
+        self.size = offset + stored.nbytes
+        return {"array": array.dtype.name, "shape": array.shape, "stored": stored.shape, "offset": offset}
+
+
+def write_net(program: Program, stream: BinaryIO, progress: Callable[[int], None] = lambda size: None) -> None:
+    describer = _Describer()
+    encode = describer.encode
+    description = {
+        "graph": encode(program.graph),
+        "inputs": {name: encode((x.dtype, x.shape, x.type.quantization)) for name, x in program.inputs.items()},
+        "outputs": list(program.outputs),
+        "defaults": {name: encode(array) for name, array in program.defaults.items()},
+        "state": program.state,
+        "sources": {name: describer.number(value) for name, value in program.sources.items()},
+        "constants": describer.constants,
+    }
+    text = json.dumps(description, separators=(",", ":")).encode()
+    checksum = 0
+
+    def write(piece: Any) -> None:
+        nonlocal checksum
+        checksum = zlib.crc32(piece, checksum)
+        progress(stream.write(piece))
+
+    stream.write(bytes(_HEADER.size))
+    write(text)
+    for array in describer.arrays:
+        write(bytes(-stream.tell() % ALIGNMENT))
+        for piece in raw_pieces(array):
+            write(piece)
+    length = stream.tell()
+    stream.seek(0)
+    stream.write(_HEADER.pack(NET_MAGIC, VERSION, checksum, len(text), length))
+
+
+def read_net(source: Path | bytes) -> Program:
+    name = "the data" if isinstance(source, bytes) else str(source)
+    data = memoryview(source if isinstance(source, bytes) else _mapped(source))
+    if data[: len(NET_MAGIC)] != NET_MAGIC:
+        raise FormatError(f"{name} is not a .net file; import_graph reads TensorFlow models")
+    if len(data) < _HEADER.size:
+        raise FormatError(f"{name} is truncated")
+    _, version, checksum, text_length, length = _HEADER.unpack_from(data)
+    if version > VERSION:
+        raise FormatError(f"{name} has .net version {version}, newer than {VERSION}: upgrade tfgraph_import")
+    if len(data) < length:
+        raise FormatError(f"{name} is truncated: it has {len(data):,} of {length:,} bytes")
+    if version < 1 or len(data) > length or zlib.crc32(data[_HEADER.size :]) != checksum:
+        raise FormatError(f"{name} is damaged: its checksum does not match")
+    end = _HEADER.size + text_length
+    try:
+        return _Loader(data[end + -end % ALIGNMENT :]).program(json.loads(bytes(data[_HEADER.size : end])))
+    except (*KERNEL_ERRORS, AttributeError, RecursionError) as error:
+        raise FormatError(f"{name} is damaged: {error!r}") from error
+    except UnsupportedError as error:
+        raise FormatError(f"{name}: {error}") from error
+
+
+def _mapped(path: Path) -> Any:
+    try:
+        with open(path, "rb") as stream:
+            return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) if path.stat().st_size else b""
+    except OSError as error:
+        raise FormatError(f"cannot read {path}: {error.strerror}") from error
+
+
+@cache
+def layer_classes() -> dict[str, type[Layer]]:
+    for module in pkgutil.walk_packages(layers.__path__, f"{layers.__name__}."):
+        importlib.import_module(module.name)
+    return {cls.kind: cls for cls in Record.classes.values() if issubclass(cls, Layer) and "kind" in vars(cls)}
+
+
+class _Loader:
+    """Builds an untyped graph from the description; replaying it infers and checks the types."""
+
+    def __init__(self, weights: memoryview) -> None:
+        self._weights = weights
+        self._layers = layer_classes()
+        self._values: dict[int, Value] = {}
+
+    def program(self, description: Any) -> Program:
+        for place, item in enumerate(description["constants"], 1):
+            array, quantization = self.decode(item)
+            self._values[-place] = constant(array, None, quantization)
+        graph = self.decode(description["graph"])
+        inputs = dict(zip(description["inputs"], graph.inputs, strict=True))
+        for name, value in inputs.items():
+            value.type = TensorType(*self.decode(description["inputs"][name]))
+        outputs = dict(zip(description["outputs"], graph.outputs, strict=True))
+        defaults = {name: self.decode(item) for name, item in description["defaults"].items()}
+        state = {name: output for name, output in description["state"].items() if inputs[name] and outputs[output]}
+        sources = {name: self._values[number] for name, number in description["sources"].items()}
+        return rebuilt(Program(graph, inputs, outputs, defaults, state, sources))
+
+    def decode(self, item: Any) -> Any:
+        match item:
+            case list():
+                return tuple(map(self.decode, item))
+            case {"layer": kind, "fields": fields}:
+                if kind not in self._layers:
+                    raise UnsupportedError(f"its layer {kind!r} is from a newer release: upgrade tfgraph_import")
+                return self._layers[kind](**{name: self.decode(value) for name, value in fields.items()})
+            case {"record": name, "fields": fields}:
+                return Record.classes[name](**{name: self.decode(value) for name, value in fields.items()})
+            case {"graph": graph}:
+                nodes = [
+                    Node(str(name), self.decode(layer), self._lookup(inputs), self._lookup(outputs))
+                    for name, layer, inputs, outputs in graph["nodes"]
+                ]
+                return Graph(self._lookup(graph["inputs"]), nodes, self._lookup(graph["outputs"]))
+            case {"dim": terms}:
+                return sum(dims.product([factor, *map(self._atom, atoms)]) for factor, *atoms in terms)
+            case {"dtype": name}:
+                return dtype_named(name)
+            case {"array": name, "shape": shape, "stored": stored, "offset": offset}:
+                array = np.frombuffer(self._weights, dtype_named(name), int(np.prod(stored)), offset).reshape(stored)
+                return array if shape == stored else np.broadcast_to(array, shape)
+        return item
+
+    def _atom(self, item: Any) -> Any:
+        return dims.symbol(item) if isinstance(item, str) else dims.OPERATIONS[item[0]](*self.decode(item[1:]))
+
+    def _lookup(self, numbers: list[int]) -> tuple[Value, ...]:
+        for number in numbers:
+            if number not in self._values:
+                self._values[number] = Value(TensorType(OBJECT, ()), None, self)
+        return tuple(self._values[number] for number in numbers)

@@ -1,0 +1,61 @@
+"""An ONNX model as plain objects. Values are numbered slots, and get their names only when the model is serialised."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from tfgraph_import.graph.types import Array, TensorType
+
+
+class OnnxNode(NamedTuple):
+    op: str
+    name: str
+    inputs: list[int | None]
+    outputs: list[int]
+    attributes: dict[str, Any]
+    kept: bool
+    """It checks something, so it stays even if nothing uses it."""
+
+
+class OnnxGraph:
+    def __init__(
+        self, inputs: list[tuple[int, TensorType]], nodes: list[OnnxNode], outputs: list[tuple[int, TensorType]]
+    ) -> None:
+        """Nodes that lead nowhere are left out, so a lowering may offer alternatives that go unused."""
+        self.inputs, self.outputs = inputs, outputs
+        self.nodes: list[OnnxNode] = []
+        self.free: set[int | None] = {slot for slot, _ in outputs}
+        """The constants and outer values that it uses."""
+        for node in reversed(nodes):
+            if node.kept or not self.free.isdisjoint(node.outputs):
+                self.nodes.append(node)
+                self.free.difference_update(node.outputs)
+                self.free.update(node.inputs)
+                for attribute in node.attributes.values():
+                    if isinstance(attribute, OnnxGraph):
+                        self.free.update(attribute.free)
+        self.nodes.reverse()
+        self.free.difference_update(slot for slot, _ in inputs)
+
+
+class OnnxModel(NamedTuple):
+    graph: OnnxGraph
+    constants: dict[int, Array]
+    names: list[str]
+    """For each slot. They are unique among the slots in use."""
+
+
+class Names:
+    """Hands out each name once, adding a number to one that is taken."""
+
+    def __init__(self, reserved: Iterable[str] = ()) -> None:
+        self._taken = {"", *reserved}
+        self._repeats: Counter[str] = Counter()
+
+    def unique(self, wanted: str) -> str:
+        name = wanted
+        while name in self._taken:
+            self._repeats[wanted] += 1
+            name = f"{wanted}__{self._repeats[wanted]}"
+        self._taken.add(name)
+        return name

@@ -1,0 +1,229 @@
+"""Walks a graph once, asking each layer to lower itself."""
+
+from collections import ChainMap
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfgraph_import.backends.onnx.kernels import CODES, KERNELS, element_type, working_dtype
+from tfgraph_import.backends.onnx.model import Names, OnnxGraph, OnnxModel, OnnxNode
+from tfgraph_import.errors import BackendError, UsageError
+from tfgraph_import.graph import dims
+from tfgraph_import.graph.dims import Dim
+from tfgraph_import.graph.graph import Graph, Node, Value
+from tfgraph_import.graph.interpreter import KERNEL_ERRORS
+from tfgraph_import.graph.lowering import Wire, Writer, channels_first, list_dtype
+from tfgraph_import.graph.program import Program
+from tfgraph_import.graph.types import BOOL, FLOAT32, INT32, INT64, Array, DType, Ints, TensorType, is_half
+
+SMALL_BYTES = 256
+"""Equal constants up to this size are stored once."""
+CHECK_MARK = " requires: "
+
+
+class GraphWriter(Writer):
+    def __init__(self, for_runtime: bool) -> None:
+        self.for_runtime = for_runtime
+        self.labels: list[str] = []
+        """For each slot, the name that it would like."""
+        self.constants: dict[int, Array] = {}
+        self.nodes: list[OnnxNode] = []
+        self._constant_slots: dict[Any, int] = {}
+        self._shared: ChainMap[Any, Wire] = ChainMap()
+        self._symbols: ChainMap[str, tuple[Wire, int]] = ChainMap()
+        self._source = ""
+
+    def ops(self, op: str, inputs: Sequence[Any], outputs: int | Sequence[DType], **attributes: Any) -> list[Wire]:
+        kernel = KERNELS.get(op)
+        typed = [kernel is not None and kernel.takes(position) for position in range(len(inputs))]
+        candidates = [x for x, takes in zip(inputs, typed) if takes] or inputs
+        dtype = next((x.dtype for x in candidates if hasattr(x, "dtype")), INT64)
+        working = working_dtype(op, dtype) if kernel else dtype
+        slots: list[int | None] = []
+        for x, takes in zip(inputs, typed):
+            if x is not None:
+                x = self._wire(x, dtype if takes else None)
+                x = self.slot_of(self.cast(x, working) if takes else x)
+            slots.append(x)
+        while slots and slots[-1] is None:
+            slots.pop()
+        if isinstance(outputs, int):
+            codes = (kernel.outputs if kernel else "T").ljust(outputs, "T")[:outputs]
+            wires = [self._new(f"{self._source}/{op}", working if c == "T" else np.dtype(CODES[c])) for c in codes]
+        else:
+            codes, wires = "-" * len(outputs), [self._new(f"{self._source}/{op}", each) for each in outputs]
+        kept = False
+        for key, value in attributes.items():
+            if isinstance(value, np.dtype):
+                attributes[key] = element_type(value)
+            kept = kept or (isinstance(value, OnnxGraph) and any(node.kept for node in value.nodes))
+        self.nodes.append(OnnxNode(op, self._source, slots, [self.slot_of(x) for x in wires], attributes, kept))
+        return [self.cast(x, dtype) if code == "T" else x for x, code in zip(wires, codes)]
+
+    def subgraph(self, graph: Graph, captures: Sequence[Wire], extra_output: bool = False) -> OnnxGraph:
+        outer = self.nodes, self._shared, self._symbols, self._source
+        self.nodes, self._shared, self._symbols = [], self._shared.new_child(), self._symbols.new_child()
+        parameters = graph.inputs[: len(graph.inputs) - len(captures)]
+        wires = [self.parameter(f"{self._source}/variable", x.type) for x in parameters]
+        results = self.lower(graph, [*wires, *captures]) + [self.constant(True)] * extra_output
+        types = [x.type for x in graph.outputs] + [TensorType(BOOL, ())] * extra_output
+        inputs = [(self.slot_of(wire), x.type) for wire, x in zip(wires, parameters)]
+        outputs = list(zip(self.own_slots(results), types))
+        lowered = OnnxGraph(inputs, self.nodes, outputs)
+        self.nodes, self._shared, self._symbols, self._source = outer
+        return lowered
+
+    def size(self, dim: Dim) -> Wire:
+        if isinstance(dim, int):
+            return self.constant([dim], INT64)
+        return self.shared(("size", dim), lambda: self._computed_size(dim))
+
+    def require(self, condition: Wire, message: str) -> None:
+        # ONNX has no assertion, but reading past the end of a tensor fails, and the error shows the node's name.
+        self.op("Gather", np.zeros(1, INT32), self.cast(~condition.laid_out(None), INT32))
+        self.nodes[-1] = self.nodes[-1]._replace(name=f"{self._source}{CHECK_MARK}{message}", kept=True)
+
+    def shared(self, key: Any, make: Callable[[], Wire]) -> Wire:
+        if key not in self._shared:
+            self._shared[key] = make()
+        return self._shared[key]
+
+    def parameter(self, label: str, type: TensorType) -> Wire:
+        return self._new(label, list_dtype(type.elements.dtype) if type.elements else type.dtype)
+
+    def lower(self, graph: Graph, arguments: Sequence[Wire]) -> list[Wire]:
+        wires = {value: self._typed(wire, value) for value, wire in zip(graph.inputs, arguments, strict=True)}
+
+        def wire_of(value: Value) -> Wire:
+            return wires[value] if value.scope else Wire(self, None, value.dtype, value.type, value.known)
+
+        for node in graph.nodes:
+            self._source = node.name
+            first_new = len(self.labels)
+            try:
+                results = self._lower_node(node, [wire_of(x) for x in node.inputs])
+            except (BackendError, *KERNEL_ERRORS) as error:
+                raise BackendError(f"layer {node.name!r} ({node.layer.kind}): {error}") from error
+            for value, wire in zip(node.outputs, results, strict=True):
+                wires[value] = self._typed(wire, value)
+                if wire.slot is not None and wire.slot >= first_new:
+                    self.labels[wire.slot] = f"{node.name}/transposed" if wire.layout else node.name
+        return [wire_of(x) for x in graph.outputs]
+
+    def own_slots(self, results: Sequence[Wire]) -> list[int]:
+        """A distinct slot for each result, made by a node of the current graph, as ONNX wants of outputs."""
+        slots = [self.slot_of(x) for x in results]
+        available = {slot for node in self.nodes for slot in node.outputs}
+        for place, slot in enumerate(slots):
+            if slot not in available:
+                slots[place] = self.slot_of(self._new(self.labels[slot], INT64))
+                self.nodes.append(OnnxNode("Identity", self.labels[slot], [slot], [slots[place]], {}, False))
+            available.discard(slot)
+        return slots
+
+    def slot_of(self, wire: Wire) -> int:
+        if wire.layout:
+            wire = self.stored(wire)
+        if wire.slot is not None:
+            return wire.slot
+        array = wire.known
+        assert array is not None
+        contents = array.tobytes() if array.nbytes <= SMALL_BYTES else (array.ctypes.data, array.strides)
+        key = array.dtype, array.shape, contents
+        if key not in self._constant_slots:
+            slot = self._constant_slots[key] = self.slot_of(self._new(f"{self._source}/constant", array.dtype))
+            self.constants[slot] = array
+        return self._constant_slots[key]
+
+    def _lower_node(self, node: Node, inputs: list[Wire]) -> list[Wire]:
+        layer, layout = node.layer, None
+        if not layer.moves_data:
+            inputs = [self.cast(x, FLOAT32) if is_half(x.dtype) else x for x in inputs]
+        if layer.elementwise:
+            inputs, layout = self.aligned(inputs)
+        lowered = layer.lower(self, *inputs)
+        results = lowered if isinstance(lowered, list) else [lowered]
+        if layout:
+            results = [x.laid_out(layout) for x in results]
+        return [self.cast(x, value.dtype) if is_half(value.dtype) else x for x, value in zip(results, node.outputs)]
+
+    def _typed(self, wire: Wire, value: Value) -> Wire:
+        assert value.type.elements or wire.dtype == value.dtype, f"{self._source}: {wire.dtype} for {value.type}"
+        known = wire.known if wire.slot is None else value.known
+        typed = Wire(self, wire.slot, wire.dtype, value.type, known, wire.layout)
+        typed.shuffled = wire.shuffled
+        for axis, dim in enumerate(value.shape):
+            if not isinstance(dim, int) and dims.is_symbol(dim) and dim.text not in self._symbols:
+                self._symbols[dim.text] = typed, axis
+        return typed
+
+    def _new(self, label: str, dtype: DType) -> Wire:
+        element_type(dtype)
+        self.labels.append(label)
+        return Wire(self, len(self.labels) - 1, dtype)
+
+    def _wire(self, x: Any, dtype: DType | None) -> Wire:
+        if isinstance(x, Wire):
+            return x
+        if isinstance(x, list | tuple) and dtype in (None, INT64):
+            return self.sizes(x)
+        return self.constant(x, dtype or (FLOAT32 if type(x) is float else None))
+
+    def _computed_size(self, dim: dims.Symbolic) -> Wire:
+        if not dims.is_symbol(dim):
+            operations = {"//": self._floor_divide, "min": self._binary("Min"), "max": self._binary("Max")}
+            sizes = {name: self.size(dims.symbol(name)) for name in sorted(dim.symbols)}
+            result: Wire = dims.evaluate(dim, sizes, operations)
+            return result
+        wire, axis = self._symbols[dim.text]
+        if wire.type and wire.type.elements:
+            return self.op("Reshape", self.op("SequenceLength", wire, dtype=INT64), [1])
+        return self.op("Shape", wire.laid_out(None), start=wire.axis(axis), end=wire.axis(axis) + 1)
+
+    def _binary(self, op: str) -> Callable[[Any, Any], Wire]:
+        return lambda a, b: self.op(op, a, b)
+
+    def _floor_divide(self, a: Any, b: Any) -> Wire:
+        return self.op("Div", a - self.op("Mod", a, b), b)
+
+
+def lower_program(program: Program, for_runtime: bool = False, images: Collection[str] = ()) -> OnnxModel:
+    """The inputs and outputs named in `images` are channels-first in the ONNX model."""
+    w = GraphWriter(for_runtime)
+
+    def layout(name: str, value: Value) -> Ints | None:
+        if name in images and value.rank < 3:
+            raise UsageError(f"{name!r} is {value.type}, which has no channels to put first")
+        return channels_first(value.rank) if name in images else None
+
+    def declared(name: str, value: Value) -> TensorType:
+        return value.type.with_shape([value.shape[axis] for axis in layout(name, value) or range(value.rank)])
+
+    try:
+        parameters = [w.parameter(name, value.type) for name, value in program.inputs.items()]
+    except BackendError as error:
+        raise BackendError(f"the inputs {list(program.inputs)}: {error}") from error
+    arguments = [wire.laid_out(layout(*item)) for wire, item in zip(parameters, program.inputs.items())]
+    results = w.lower(program.graph, arguments)
+    stored = [w.stored(wire, layout(*item)) for wire, item in zip(results, program.outputs.items())]
+    input_slots = {name: w.slot_of(wire) for name, wire in zip(program.inputs, parameters)}
+    output_slots = {
+        name: input_slots[name] if program.inputs.get(name) is value else slot
+        for (name, value), slot in zip(program.outputs.items(), w.own_slots(stored))
+    }
+    graph = OnnxGraph(
+        [(slot, declared(name, program.inputs[name])) for name, slot in input_slots.items()],
+        w.nodes,
+        [(slot, declared(name, program.outputs[name])) for name, slot in output_slots.items()],
+    )
+    constants = {slot: array for slot, array in w.constants.items() if slot in graph.free}
+    if not for_runtime:
+        for name, array in program.defaults.items():
+            constants[input_slots[name]] = array.transpose(layout(name, program.inputs[name]) or range(array.ndim))
+
+    names, ends = Names(), {}
+    for name, slot in (*input_slots.items(), *output_slots.items()):
+        if slot not in ends:
+            ends[slot] = names.unique(name)
+    return OnnxModel(graph, constants, [ends.get(slot) or names.unique(label) for slot, label in enumerate(w.labels)])

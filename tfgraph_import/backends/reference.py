@@ -1,0 +1,18 @@
+"""The NumPy back end. It runs the layers as imported, with no optimisation, so it is a check on the other."""
+
+import numpy as np
+
+from tfgraph_import.graph.interpreter import interpret
+from tfgraph_import.graph.program import Program
+from tfgraph_import.graph.types import Array
+from tfgraph_import.limits import Limits, applying
+
+
+class Reference:
+    def __init__(self, program: Program, limits: Limits | None = None) -> None:
+        self._program, self._limits = program, limits
+
+    def run(self, feeds: dict[str, Array]) -> list[Array]:
+        with np.errstate(all="ignore"), applying(self._limits):
+            results = interpret(self._program.graph, [feeds[name] for name in self._program.inputs])
+        return [result.copy() for result in results]

@@ -1,0 +1,123 @@
+"""What the user asked to import, checked once for every front end."""
+
+import operator
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfgraph_import.errors import UsageError
+from tfgraph_import.graph import dims
+from tfgraph_import.graph.builder import constant
+from tfgraph_import.graph.dims import Shape
+from tfgraph_import.graph.graph import Value
+from tfgraph_import.graph.types import DType, PartialShape, Quantization, dtype_named, exactly, kind_of
+
+
+class Request(NamedTuple):
+    inputs: tuple[str, ...] | None = None
+    outputs: tuple[str, ...] | None = None
+    shapes: Mapping[str, PartialShape] = {}
+    dtypes: Mapping[str, DType] = {}
+    constants: Mapping[str, Any] = {}
+    signature: str | None = None
+
+
+def make_request(
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    input_shapes: Mapping[str, Sequence[int | str | None]] | None = None,
+    input_dtypes: Mapping[str, Any] | None = None,
+    constants: Mapping[str, Any] | None = None,
+    signature: str | None = None,
+) -> Request:
+    for option, given in ("input_shapes", input_shapes), ("input_dtypes", input_dtypes), ("constants", constants):
+        if given is not None and not (isinstance(given, Mapping) and all(isinstance(name, str) for name in given)):
+            raise UsageError(f"{option} must be a dict keyed by input name")
+    request = Request(
+        _names(inputs, "inputs"),
+        _names(outputs, "outputs"),
+        {name: _shape(name, shape) for name, shape in (input_shapes or {}).items()},
+        {name: _dtype(name, dtype) for name, dtype in (input_dtypes or {}).items()},
+        dict(constants or {}),
+        signature,
+    )
+    if request.outputs == ():
+        raise UsageError("outputs is empty; name at least one, or leave it out")
+    return request
+
+
+class SymbolNamer:
+    """Gives each unknown dim of an input a symbol of its own."""
+
+    def __init__(self, request: Request) -> None:
+        self._taken = {str(dim) for shape in request.shapes.values() for dim in shape}
+
+    def named(self, input_name: str, shape: PartialShape) -> Shape:
+        stem = re.sub(r"\W", "_", input_name.removesuffix(":0"), flags=re.ASCII)
+        stem = f"_{stem}" if stem[:1].isdigit() else stem
+        return tuple(self._new(f"{stem[-40:]}_dim{axis}") if dim is None else dim for axis, dim in enumerate(shape))
+
+    def _new(self, name: str) -> dims.Symbolic:
+        while name in self._taken:
+            name += "_"
+        self._taken.add(name)
+        return dims.symbol(name)
+
+
+def chosen_shape(name: str, declared: PartialShape | None, given: PartialShape | None) -> PartialShape | None:
+    """The user's sizes replace the model's, so that a fixed batch can be opened; the rank has to agree."""
+    if given is not None and declared is not None and len(given) != len(declared):
+        raise UsageError(f"the shape given for {name!r} has rank {len(given)}, but the model's has {len(declared)}")
+    return declared if given is None else given
+
+
+def pinned(
+    name: str, data: Any, dtype: DType, shape: PartialShape | None, quantization: Quantization | None = None
+) -> Value:
+    """The constant for an entry of `constants`."""
+    array = exactly(data, dtype, f"the constant for {name!r}").copy()
+    if shape is not None and (
+        array.ndim != len(shape) or any(isinstance(dim, int) and dim != n for dim, n in zip(shape, array.shape))
+    ):
+        raise UsageError(f"the constant for {name!r} has shape {list(array.shape)}, but must have {list(shape)}")
+    return constant(array, None, quantization)
+
+
+def _names(names: Iterable[str] | None, option: str) -> tuple[str, ...] | None:
+    if names is None:
+        return None
+    listed = (names,) if isinstance(names, str) else tuple(names) if isinstance(names, Iterable) else (names,)
+    if not all(isinstance(name, str) for name in listed):
+        raise UsageError(f"{option} must be a list of names")
+    return tuple(dict.fromkeys(listed))
+
+
+def _shape(name: str, shape: Any) -> PartialShape:
+    def dim(size: Any) -> dims.Dim | None:
+        if size is None or size in ("?", -1):
+            return None
+        if isinstance(size, str) and size.isidentifier() and not size.startswith("unknown__"):
+            return dims.symbol(size)
+        if not 0 <= operator.index(size) < 2**63:
+            raise TypeError
+        return operator.index(size)
+
+    try:
+        if isinstance(shape, str):
+            raise TypeError
+        return tuple(map(dim, shape))
+    except TypeError:
+        raise UsageError(f"the shape for {name!r} must list sizes, names such as 'batch', or None: {shape!r}") from None
+
+
+def _dtype(name: str, dtype: Any) -> DType:
+    try:
+        # TensorFlow's dtypes have a name too.
+        result = dtype_named(dtype if isinstance(dtype, str) else getattr(dtype, "name", None) or np.dtype(dtype).name)
+        if kind_of(result) in "biufc":
+            return result
+    except (TypeError, ValueError):
+        pass
+    raise UsageError(f"the dtype for {name!r} must be numeric, not {dtype!r}")

@@ -1,0 +1,73 @@
+"""Constants, copies and checks."""
+
+from __future__ import annotations
+
+from tfgraph_import.errors import ModelError
+from tfgraph_import.frontends.tensorflow.items import Failed, Failure, Item, Variable
+from tfgraph_import.frontends.tensorflow.nodes import Op
+from tfgraph_import.frontends.tensorflow.registry import converter
+from tfgraph_import.frontends.tensorflow.scope import Scope, holds_strings
+from tfgraph_import.graph.builder import constant
+from tfgraph_import.graph.graph import Value
+from tfgraph_import.graph.types import OBJECT, Array, DType, PartialShape
+from tfgraph_import.layers.checks import require, require_shape
+from tfgraph_import.layers.shape import reshape
+from tfgraph_import.layers.unary import unary
+
+_RESOURCE = 20
+
+
+@converter("Const", "HostConst")
+def const(*, value: Array, dtype: DType | None = None) -> Item:
+    if dtype is not None and dtype != value.dtype:
+        raise ModelError(f"its dtype is {dtype}, but its value is {value.dtype}")
+    return holds_strings() if value.dtype == OBJECT else constant(value)
+
+
+@converter("Identity", "StopGradient", "Snapshot", "PreventGradient", "Print", ignore="*", takes="anything")
+def identity(x: Item, *printed: Item, scope: Scope, node: Op) -> Item:
+    if isinstance(x, Failure):
+        raise Failed(x)
+    # A copy of a TF1 variable is its value now; a copy of a resource is the same resource.
+    is_resource = "T" not in node.attrs or node.attrs["T"].type == _RESOURCE
+    return scope.context.read(x) if isinstance(x, Variable) and not is_resource else x
+
+
+@converter("IdentityN", "RefIdentity", takes="anything")
+def identity_n(*items: Item) -> list[Item]:
+    return list(items)
+
+
+@converter("PlaceholderWithDefault", ignore=["dtype", "shape"])
+def placeholder_with_default(default: Value) -> Value:
+    return default
+
+
+@converter("NoOp", "ControlTrigger", "Placeholder", "PlaceholderV2", ignore="*")
+def no_op() -> list[Item]:
+    """A Placeholder gets here only through a control edge: one whose value is used has become an input."""
+    return []
+
+
+@converter("Assert", ignore=["summarize"], takes="anything")
+def assertion(condition: Item, *data: Item) -> list[Item]:
+    if isinstance(condition, Value):
+        require(condition, "the model's own assertion failed")
+    return []
+
+
+@converter("CheckNumerics", "CheckNumericsV2")
+def check_numerics(x: Value, *, message: str) -> Value:
+    require(~(unary("is_nan", x) | unary("is_inf", x)), f"{message}: the tensor has NaN or infinite values")
+    return x
+
+
+@converter("EnsureShape")
+def ensure_shape(x: Value, *, shape: PartialShape | None) -> Value:
+    if shape is None:
+        return x
+    if len(shape) != x.rank:
+        raise ModelError(f"the shape must be {list(shape)}, but is {list(x.shape)}")
+    wanted = [own if dim is None else dim for dim, own in zip(shape, x.shape)]
+    require_shape(x.shape, wanted, "the shape")
+    return reshape(x, wanted)

@@ -1,0 +1,140 @@
+"""Ops that read, make or rearrange shapes."""
+
+from __future__ import annotations
+
+import itertools
+
+from tfgraph_import.errors import ModelError
+from tfgraph_import.frontends.tensorflow.registry import converter
+from tfgraph_import.graph import dims
+from tfgraph_import.graph.builder import constant
+from tfgraph_import.graph.graph import Value
+from tfgraph_import.graph.types import INT32, INT64, DType, Ints, normal_axis
+from tfgraph_import.layers import shape
+from tfgraph_import.layers.binary import equal, select
+from tfgraph_import.layers.checks import require, require_shape
+from tfgraph_import.layers.operands import as_value, check_rank, shape_of, static, static_axis, static_size
+from tfgraph_import.layers.reduce import reduce
+from tfgraph_import.layers.unary import cast
+
+
+@converter("Shape")
+def shape_(x: Value, *, out_type: DType = INT32) -> Value:
+    return shape_of(x, out_type)
+
+
+@converter("ShapeN")
+def shape_n(*inputs: Value, out_type: DType = INT32) -> list[Value]:
+    return [shape_of(x, out_type) for x in inputs]
+
+
+@converter("Size")
+def size(x: Value, *, out_type: DType = INT32) -> Value:
+    return as_value(dims.product(x.shape), out_type)
+
+
+@converter("Rank")
+def rank(x: Value) -> Value:
+    return constant(x.rank, INT32)
+
+
+@converter("Reshape")
+def reshape(x: Value, target: Value) -> Value:
+    return shape.reshape(x, target)
+
+
+@converter("Squeeze")
+def squeeze(x: Value, *, squeeze_dims: Ints = ()) -> Value:
+    if squeeze_dims:
+        return shape.squeeze(x, squeeze_dims)
+    # The rank must be known, so a symbolic size is taken not to be 1, and the run checks that.
+    message = (
+        "a Squeeze with no axes met a symbolic size of 1; import with that size fixed, by input_shapes= or --shape"
+    )
+    require(~equal(as_value([dim for dim in x.shape if not isinstance(dim, int)], INT64), 1), message)
+    return shape.squeeze(x, [axis for axis, dim in enumerate(x.shape) if dim == 1])
+
+
+@converter("Transpose")
+def transpose(x: Value, order: Value) -> Value:
+    require_shape(order.shape, [x.rank], "the shape of the permutation")
+    axes = static(order, "the permutation", itertools.permutations(range(x.rank))).tolist()
+    return shape.transpose(x, [normal_axis(axis, x.rank) for axis in axes])
+
+
+@converter("Fill", ignore=["index_type"])
+def fill(target: Value, value: Value) -> Value:
+    return shape.broadcast(shape.reshape(value, ()), target)
+
+
+@converter("ZerosLike")
+def zeros_like(x: Value) -> Value:
+    return shape.full(x.shape, 0, x.dtype)
+
+
+@converter("OnesLike")
+def ones_like(x: Value) -> Value:
+    return shape.full(x.shape, 1, x.dtype)
+
+
+@converter("BroadcastTo")
+def broadcast_to(x: Value, target: Value) -> Value:
+    result = shape.broadcast(x, target)
+    require_shape(target.shape, [result.rank], "the length of the shape")
+    require(equal(shape_of(result), shape.vector(target)), "the input is larger than the shape to broadcast to")
+    return result
+
+
+@converter("Tile")
+def tile(x: Value, multiples: Value) -> Value:
+    require_shape(multiples.shape, [x.rank], "the shape of the multiples")
+    if not x.rank:
+        return x
+    times = shape.vector(multiples)
+    spaced = shape.reshape(x, [size for dim in x.shape for size in (1, dim)])
+    repeated = shape.broadcast(spaced, shape.stack([times, shape_of(x)], 1))
+    return shape.reshape(repeated, times * shape_of(x))
+
+
+@converter("Range")
+def range_(start: Value, limit: Value, delta: Value) -> Value:
+    start, limit, delta = (shape.reshape(bound, ()) for bound in (start, limit, delta))
+    ordered = select(delta > 0, start <= limit, (limit <= start) & (delta < 0))
+    require(ordered, "the delta of a Range must lead from its start toward its limit")
+    return shape.arange(start, limit, delta, start.dtype)
+
+
+@converter("ConcatV2")
+def concat_v2(*inputs: Value) -> Value:
+    return concat(inputs[-1], *inputs[:-1])
+
+
+@converter("Concat")
+def concat(axis: Value, first: Value, *others: Value) -> Value:
+    return shape.concat([first, *others], static_axis(axis, first.rank))
+
+
+@converter("Pack")
+def pack(first: Value, *others: Value, axis: int = 0) -> Value:
+    return shape.stack([first, *others], axis)
+
+
+@converter("Unpack")
+def unpack(x: Value, *, num: int, axis: int = 0) -> list[Value]:
+    return shape.unstack(x, num, axis)
+
+
+@converter("Split")
+def split(axis: Value, x: Value, *, num_split: int) -> list[Value]:
+    return shape.split(x, num_split, static_axis(axis, x.rank))
+
+
+@converter("SplitV")
+def split_v(x: Value, sizes: Value, axis: Value, *, num_split: int) -> list[Value]:
+    check_rank(sizes, 1, "the sizes")
+    if static_size(sizes.shape[0], "the number of sizes") != num_split:
+        raise ModelError(f"there are {sizes.shape[0]} sizes for {num_split} parts")
+    along, parts = static_axis(axis, x.rank), shape.vector(sizes)
+    is_rest = cast(equal(parts, -1), INT64)
+    require(reduce("sum", is_rest) <= 1, "only one size may be -1")
+    return shape.split(x, parts + is_rest * (x.shape[along] - reduce("sum", parts)), along)

@@ -1,0 +1,152 @@
+"""From a TensorFlow model to a Program: prune to the outputs, make the inputs, convert."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from tfgraph_import.errors import Error, UnsupportedError, UsageError
+from tfgraph_import.formats.model_file import TensorFlowModel
+from tfgraph_import.frontends.request import Request, SymbolNamer, chosen_shape, pinned
+from tfgraph_import.frontends.tensorflow import converters  # noqa: F401 - registers them
+from tfgraph_import.frontends.tensorflow.endpoints import Endpoints, resolve_endpoints
+from tfgraph_import.frontends.tensorflow.input_types import (
+    PLACEHOLDERS,
+    READERS,
+    Consumers,
+    attribute_dtype,
+    recorded_type,
+)
+from tfgraph_import.frontends.tensorflow.items import STRINGS, Failed, Failure, Item, Variable, failure_among, report
+from tfgraph_import.frontends.tensorflow.nodes import Op, Ref, by_name, fed_name, origin, reachable, spell
+from tfgraph_import.frontends.tensorflow.scope import Context, Results, Scope
+from tfgraph_import.frontends.tensorflow.structure import structure
+from tfgraph_import.graph.builder import Builder, current
+from tfgraph_import.graph.graph import Value
+from tfgraph_import.graph.program import Program, assemble
+from tfgraph_import.graph.types import OBJECT, Array, DType, PartialShape, TensorType
+
+
+def import_tensorflow(model: TensorFlowModel, request: Request) -> Program:
+    nodes = by_name(model.graph.node)
+    return Importer(model, nodes, resolve_endpoints(model, nodes, request), request).program()
+
+
+class Importer:
+    def __init__(self, model: TensorFlowModel, nodes: Mapping[str, Any], ends: Endpoints, request: Request) -> None:
+        self.model, self.nodes, self.ends, self.request = model, nodes, ends, request
+        self.fed: dict[Ref, str] = {ref: spell(ref) for ref in ends.constants}
+        """Every tensor that gets its value from outside, with the name that it has there."""
+        self.fed.update((ref, name) for name, ref in ends.inputs.items())
+        self.defaults: dict[str, Array] = {}
+        self.ops = self._pruned()
+        if found := self._unlisted_inputs():
+            self.fed.update((ref, spell(ref)) for ref in found)
+            self.ops = self._pruned()
+        for ref in (*ends.shapes, *ends.dtypes):
+            if ref not in self.fed and nodes[ref[0]].op not in (*PLACEHOLDERS, "PlaceholderWithDefault", *READERS):
+                raise UsageError(f"{spell(ref)!r} is not an input; to feed it, name it in inputs= or --inputs")
+
+    def program(self) -> Program:
+        context, namer = Context(self.model), SymbolNamer(self.request)
+        with Builder() as builder:
+            items = {ref: self._input(ref, name, namer) for ref, name in self.fed.items()}
+            bound: dict[str, Results] = {fed_name(ref): [item] for ref, item in items.items()}
+            roots = structure(self.ops, [self._root(ref) for ref in self.ends.outputs.values()])
+            try:
+                results = Scope(context, self.ops, bound).evaluate(roots)
+            except Failed as failed:
+                raise report(failed.failure) from None
+            results = [context.read(item) if isinstance(item, Variable) else item for item in results]
+        if failure := failure_among([*results, *(items[ref] for ref in self.ends.inputs.values())]):
+            raise report(failure)
+        outputs = {}
+        for name, item in zip(self.ends.outputs, results):
+            if not isinstance(item, Value) or item.type.elements:
+                raise UnsupportedError(f"the output {name!r} is a list or a resource, not a tensor")
+            outputs[name] = item
+        inputs = {self.fed[ref]: x for ref, x in items.items() if isinstance(x, Value) and x.constant is None}
+        return assemble(builder.nodes, inputs, outputs, self.defaults, {}, context.sources, keep=self.ends.inputs)
+
+    def _root(self, ref: Ref) -> Ref:
+        return (fed_name(ref), 0) if ref in self.fed else ref
+
+    def _pruned(self) -> dict[str, Op]:
+        return reachable(self.nodes, [self._root(ref)[0] for ref in self.ends.outputs.values()], self.fed, stop=READERS)
+
+    def _unlisted_inputs(self) -> list[Ref]:
+        """In the order of the file."""
+        found = set()
+        for ref in (*self.ends.outputs.values(), *(ref for op in self.ops.values() for ref in op.inputs)):
+            op = self.ops.get(ref[0])
+            if op is None or ref in self.fed:
+                continue
+            if op.kind in READERS or (op.kind in PLACEHOLDERS and ref[1] == 0):
+                found.add(ref)
+            elif op.kind == "PlaceholderWithDefault" and ref[1] == 0 and op.inputs:
+                default = self.ops[origin(self.ops, op.inputs[0])[0]]
+                wanted = not self.ends.listed or ref in self.ends.shapes
+                if wanted and default.kind == "Const" and "value" in default.attrs:
+                    found.add(ref)
+        order = {name: place for place, name in enumerate(self.nodes)} if len(found) > 1 else {}
+        return sorted(found, key=lambda ref: (order.get(ref[0]), ref[1]))
+
+    def _input(self, ref: Ref, name: str, namer: SymbolNamer) -> Item:
+        """A fault is only marked, since the input may feed nothing but a branch that is not taken."""
+        try:
+            dtype, shape = self._type(ref, name)
+            if dtype == OBJECT:
+                return Failure(op=STRINGS, node=name)
+            if ref in self.ends.constants:
+                return pinned(name, self.ends.constants[ref], dtype, shape)
+            default = self._default(ref)
+            if shape is None:
+                rank = self._consumers.forced_rank((fed_name(ref), 0)) if default is None else default.ndim
+                if rank is None:
+                    raise UsageError(
+                        f"the graph does not say what shape the input {name!r} has; give it with "
+                        f"input_shapes={{{name!r}: (...)}} or --shape (a scalar has the empty shape)"
+                    )
+                shape = (None,) * rank
+        except Error as error:
+            if ref in self.ends.constants:
+                raise
+            return Failure(error)
+        fits = default is not None and (default.dtype, default.ndim) == (dtype, len(shape))
+        if default is not None and fits and all(d == n or not isinstance(d, int) for d, n in zip(shape, default.shape)):
+            self.defaults[name] = default
+        return current().parameter(TensorType(dtype, namer.named(name, shape)))
+
+    def _default(self, ref: Ref) -> Array | None:
+        node = self.nodes[ref[0]]
+        if node.op != "PlaceholderWithDefault" or not node.input:
+            return None
+        computed = self._upstream(ref)
+        return None if computed is None else computed.constant
+
+    def _type(self, ref: Ref, name: str) -> tuple[DType, PartialShape | None]:
+        node = self.nodes[ref[0]]
+        if ref[1] and node.op in PLACEHOLDERS:
+            raise UsageError(f"the Placeholder {ref[0]!r} has no output {ref[1]}")
+        dtype, shape = recorded_type(self.nodes, ref, self.model.graph.versions.producer)
+        dtype = self.ends.dtypes.get(ref) or dtype
+        open_shape = shape is None and ref not in self.ends.shapes
+        if (dtype is None or open_shape) and node.op not in (*PLACEHOLDERS, "PlaceholderWithDefault", *READERS):
+            if computed := self._upstream(ref):
+                dtype = dtype or computed.dtype
+                shape = tuple(dim if isinstance(dim, int) else None for dim in computed.shape) if open_shape else shape
+            dtype = dtype or self._consumers.dtype((fed_name(ref), 0)) or attribute_dtype(node)
+        if dtype is None:
+            raise UsageError(f"the graph does not say what dtype {name!r} has; give it with input_dtypes= or --dtype")
+        return dtype, chosen_shape(name, shape, self.ends.shapes.get(ref))
+
+    def _upstream(self, ref: Ref) -> Value | None:
+        """The tensor as the graph itself would compute it, if we can convert that."""
+        ends = Endpoints({}, {"": ref}, {}, {}, {}, listed=True)
+        try:
+            return Importer(self.model, self.nodes, ends, Request()).program().outputs[""]
+        except Error:
+            return None
+
+    @cached_property
+    def _consumers(self) -> Consumers:
+        return Consumers(self.ops)

@@ -1,0 +1,166 @@
+"""What a graph records, or implies, of the dtype and shape of a tensor that is to be fed."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from tfgraph_import.formats.tensors import decode_shape, numpy_dtype
+from tfgraph_import.frontends.tensorflow.nodes import Op, Ref, origin
+from tfgraph_import.graph.types import FLOAT32, INT32, DType, PartialShape
+
+PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
+_IMAGE_DECODERS = (
+    "DecodeJpeg",
+    "DecodeAndCropJpeg",
+    "DecodePng",
+    "DecodeBmp",
+    "DecodeGif",
+    "DecodeWebP",
+    "DecodeImage",
+)
+_ITERATORS = ("IteratorGetNext", "IteratorGetNextSync", "DatasetToSingleElement")
+_QUEUES = tuple(f"QueueDequeue{form}{version}" for form in ("", "Many", "UpTo") for version in ("", "V2"))
+_PARSERS = ("ParseExample", "ParseExampleV2", "ParseSingleExample")
+READERS = frozenset(("DecodeWav", *_IMAGE_DECODERS, *_ITERATORS, *_QUEUES, *_PARSERS))
+"""Ops that bring data in from outside. Their outputs become inputs of the network."""
+_LAST_AMBIGUOUS_PRODUCER = 21
+
+_RANKS: dict[str, dict[int, int]] = {
+    "Conv2DBackpropInput": {2: 4},
+    "DepthwiseConv2dNativeBackpropInput": {2: 4},
+    "Conv3DBackpropInputV2": {2: 5},
+    "MatMul": {0: 2, 1: 2},
+    "Switch": {1: 0},
+    "Assert": {0: 0},
+    "LoopCond": {0: 0},
+    "Range": {0: 0, 1: 0, 2: 0},
+    "AudioSpectrogram": {0: 2},
+    "Mfcc": {0: 3, 1: 0},
+    "TopKV2": {1: 0},
+    "Reshape": {1: 1},
+    "Fill": {0: 1, 1: 0},
+    "ReverseSequence": {1: 1},
+    "TensorArrayV3": {0: 0},
+    **{op: {0: 5} for op in ("Conv3D", "MaxPool3D", "AvgPool3D")},
+    **{
+        op: {0: 4}
+        for op in """Conv2D DepthwiseConv2dNative MaxPool MaxPoolV2 MaxPoolWithArgmax AvgPool LRN FusedBatchNorm
+        FusedBatchNormV2 ResizeBilinear ResizeNearestNeighbor ResizeBicubic ResizeArea DepthToSpace SpaceToDepth
+        CropAndResize Dilation2D ExtractImagePatches""".split()  # noqa: SIM905
+    },
+}
+_KEEP_RANK = frozenset(
+    """Identity StopGradient CheckNumerics Cast Relu Relu6 Elu Selu LeakyRelu Sigmoid Tanh Neg Abs Sqrt Square Exp Log
+    Floor Softmax BiasAdd Pad PadV2 MirrorPad Transpose ReverseV2 Tile Slice Switch Enter SpaceToBatchND LogicalNot
+    FusedBatchNormV3 FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars""".split()  # noqa: SIM905
+)
+_BROADCASTING = frozenset(("Add", "AddV2", "Sub", "Mul", "RealDiv", "Div", "Maximum", "Minimum"))
+_RANK_FROM_ARGUMENT = frozenset(("Pad", "PadV2", "MirrorPad", "Transpose", "Tile", "Slice"))
+
+
+def recorded_type(nodes: Mapping[str, Any], ref: Ref, producer: int) -> tuple[DType | None, PartialShape | None]:
+    node, port = nodes[ref[0]], ref[1]
+    dtype, shape = _declared(nodes, node, port, producer)
+    recorded = _listed_shape(node, "_output_shapes", port)
+    if shape is None:
+        return dtype, recorded
+    if recorded is not None and len(recorded) == len(shape) and node.op in READERS:
+        return dtype, tuple(other if dim is None else dim for dim, other in zip(shape, recorded))
+    return dtype, shape
+
+
+def attribute_dtype(node: Any) -> DType | None:
+    """The dtype of an op that we cannot convert, where an attribute says plainly what comes out."""
+    for name in ("out_type", "output_type", "DstT", "Tout", "dtype", "output_dtype", "T"):
+        if name in node.attr and node.attr[name].type:
+            return numpy_dtype(node.attr[name].type)
+    return None
+
+
+def _listed_shape(node: Any, name: str, port: int) -> PartialShape | None:
+    shapes = node.attr[name].list.shape if name in node.attr else ()
+    return decode_shape(shapes[port]) if 0 <= port < len(shapes) else None
+
+
+def _listed_dtype(node: Any, name: str, port: int) -> DType | None:
+    types = node.attr[name].list.type if name in node.attr else ()
+    return numpy_dtype(types[port]) if 0 <= port < len(types) else None
+
+
+def _number(node: Any, name: str) -> int | None:
+    return node.attr[name].i if name in node.attr and node.attr[name].i > 0 else None
+
+
+def _declared(
+    nodes: Mapping[str, Any], node: Any, port: int, producer: int
+) -> tuple[DType | None, PartialShape | None]:
+    attrs = node.attr
+    if node.op in (*PLACEHOLDERS, "PlaceholderWithDefault"):
+        shape = decode_shape(attrs["shape"].shape) if "shape" in attrs else None
+        ambiguous = shape == () and node.op == "Placeholder" and producer <= _LAST_AMBIGUOUS_PRODUCER
+        return attribute_dtype(node), None if ambiguous else shape
+    if node.op == "DecodeWav":
+        return (INT32, ()) if port else (FLOAT32, (_number(node, "desired_samples"), _number(node, "desired_channels")))
+    if node.op in _IMAGE_DECODERS:
+        dtype = attribute_dtype(node) or numpy_dtype(4)
+        if node.op == "DecodeImage" and ("expand_animations" not in attrs or attrs["expand_animations"].b):
+            return dtype, None
+        channels = 3 if node.op == "DecodeGif" else _number(node, "channels")
+        return dtype, (None,) * (3 if node.op in ("DecodeGif", "DecodeWebP") else 2) + (channels,)
+    if node.op in _ITERATORS:
+        return _listed_dtype(node, "output_types", port), _listed_shape(node, "output_shapes", port)
+    if node.op in _QUEUES:
+        queue = nodes.get(node.input[0]) if node.input else None
+        each = queue and _listed_shape(queue, "shapes", port)
+        batched = "Many" in node.op or "UpTo" in node.op
+        return _listed_dtype(node, "component_types", port), (None, *each) if batched and each is not None else each
+    if node.op in _PARSERS:
+        sparse = len(attrs["sparse_types"].list.type) if "sparse_types" in attrs else 0
+        each = _listed_shape(node, "dense_shapes", port - 3 * sparse)
+        batched = node.op != "ParseSingleExample" and each is not None
+        return _listed_dtype(node, "Tdense", port - 3 * sparse), (None, *(each or ())) if batched else each
+    return None, None
+
+
+class Consumers:
+    """Finds the dtype and rank that the ops downstream of a tensor force on it."""
+
+    def __init__(self, ops: Mapping[str, Op]) -> None:
+        self._ops = ops
+        self._users: dict[Ref, list[tuple[Op, int]]] = defaultdict(list)
+        for op in ops.values():
+            for place, ref in enumerate(op.inputs):
+                self._users[ref].append((op, place))
+
+    def dtype(self, ref: Ref) -> DType | None:
+        for op, place in self._users.get(ref, ()):
+            if "T" in op.attrs and (op.kind in _BROADCASTING or (place == 0 and op.kind in {*_KEEP_RANK, "Reshape"})):
+                return numpy_dtype(op.attrs["T"].type)
+        return None
+
+    def forced_rank(self, ref: Ref) -> int | None:
+        # With each tensor, the rank that broadcasting against constants would give it anyway.
+        pending, seen = [(ref, -1)], {ref}
+        while pending:
+            ref, floor = pending.pop()
+            for op, place in self._users.get(ref, ()):
+                rank: object = _RANKS.get(op.kind, {}).get(place)
+                if op.kind in _RANK_FROM_ARGUMENT and place == 0 and len(op.inputs) > 1:
+                    rank = next(iter(self._constant_shape(op.inputs[1]) or ()), None)
+                if isinstance(rank, int) and rank > floor:
+                    return rank
+                onward = floor if op.kind in _KEEP_RANK and place == 0 else None
+                if op.kind in _BROADCASTING and len(op.inputs) == 2:
+                    other = self._constant_shape(op.inputs[1 - place])
+                    onward = None if other is None else max(floor, len(other) or -1)
+                for output in ((op.name, port) for port in range(1 + (op.kind == "Switch"))):
+                    if onward is not None and output not in seen:
+                        seen.add(output)
+                        pending.append((output, onward))
+        return None
+
+    def _constant_shape(self, ref: Ref) -> PartialShape | None:
+        op = self._ops[origin(self._ops, ref)[0]]
+        return (
+            decode_shape(op.attrs["value"].tensor.tensor_shape) if op.kind == "Const" and "value" in op.attrs else None
+        )

@@ -1,0 +1,122 @@
+"""The nodes of a graph or function, with their edges parsed."""
+
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from typing import Any
+
+from tfgraph_import.errors import ModelError
+
+Ref = tuple[str, int]
+"""A node's name and one of its output ports."""
+ARGUMENT = "<argument>"
+"""The kind of an op whose value is bound from outside: a feed, a function's argument, a loop's variable."""
+
+
+class Op:
+    __slots__ = ("attrs", "controls", "detail", "inputs", "kind", "name")
+
+    def __init__(
+        self,
+        name: str,
+        kind: str,
+        inputs: Iterable[Ref] = (),
+        controls: Iterable[str] = (),
+        attrs: Mapping[str, Any] | None = None,
+        detail: Any = None,
+    ) -> None:
+        self.name, self.kind, self.inputs, self.controls = name, kind, list(inputs), list(controls)
+        self.attrs: Mapping[str, Any] = {} if attrs is None else attrs
+        self.detail = detail
+        """The structure of an op that stands for TF1 control flow."""
+
+    @property
+    def dependencies(self) -> list[str]:
+        return self.controls + [name for name, _ in self.inputs]
+
+
+def parse_ref(text: str) -> Ref:
+    name, colon, port = text.rpartition(":")
+    return (name, int(port)) if colon and port.isdecimal() and len(port) < 10 else (text, 0)
+
+
+def spell(ref: Ref) -> str:
+    return f"{ref[0]}:{ref[1]}" if ref[1] else ref[0]
+
+
+def by_name(nodes: Iterable[Any]) -> dict[str, Any]:
+    index: dict[str, Any] = {}
+    for node in nodes:
+        if index.setdefault(node.name, node) is not node:
+            raise ModelError(f"more than one node is named {node.name!r}; remove or rename the duplicate")
+    return index
+
+
+def fed_name(ref: Ref) -> str:
+    """The name of the op that stands for a fed tensor. No node of a model can have it."""
+    return f"^{spell(ref)}"
+
+
+def reachable(
+    nodes: Mapping[str, Any],
+    roots: Iterable[str],
+    fed: Iterable[Ref] = (),
+    parse: Callable[[str], Ref] = parse_ref,
+    stop: Container[str] = (),
+) -> dict[str, Op]:
+    """The nodes that the roots need, stopping at fed tensors and at ops of the kinds in `stop`."""
+    feeds = {ref: (fed_name(ref), 0) for ref in fed}
+    fed_nodes = {name for name, _ in feeds}
+    ops = {name: Op(name, ARGUMENT) for name, _ in feeds.values()}
+    pending = list(roots)
+    while pending:
+        name = pending.pop()
+        if name in ops:
+            continue
+        node = nodes[name]
+        op = ops[name] = Op(name, node.op, attrs=node.attr)
+        for text in () if op.kind in stop else node.input:
+            if not text.startswith("^"):
+                ref = parse(text)
+                op.inputs.append(feeds.get(ref, ref))
+            elif text[1:] not in fed_nodes:
+                op.controls.append(text[1:])
+        for dependency in op.dependencies:
+            if dependency not in ops:
+                if dependency not in nodes:
+                    raise ModelError(
+                        f"node {name!r} ({op.kind}) takes input from {dependency!r}, which is not in the graph; "
+                        "export the whole graph again, or cut after it with inputs= or --inputs"
+                    )
+                pending.append(dependency)
+    return ops
+
+
+def in_order(ops: Mapping[str, Op], roots: Iterable[str], done: Container[str]) -> Iterator[Op]:
+    """Each needed op after its dependencies. The caller adds it to `done` before taking the next."""
+    pending = list(roots)[::-1]
+    opened = set()
+    while pending:
+        name = pending[-1]
+        if name in done:
+            pending.pop()
+        elif name in opened:
+            yield ops[pending.pop()]
+        else:
+            opened.add(name)
+            for dependency in reversed(ops[name].dependencies):
+                if dependency not in done:
+                    if dependency in opened:
+                        raise ModelError(
+                            f"node {name!r} ({ops[name].kind}) and {dependency!r} form a cycle that is not a while "
+                            "loop; cut it with inputs= or --inputs"
+                        )
+                    pending.append(dependency)
+
+
+def origin(ops: Mapping[str, Op], ref: Ref) -> Ref:
+    """The tensor that `ref` is a copy of."""
+    for _ in ops:  # Bounded, as a broken graph may have a cycle.
+        op = ops[ref[0]]
+        if op.kind not in ("Identity", "IdentityN", "RefIdentity") or ref[1] >= len(op.inputs):
+            break
+        ref = op.inputs[ref[1]]
+    return ref

@@ -1,0 +1,118 @@
+"""Converters are plain functions: inputs positional, attributes keyword-only with TensorFlow's defaults."""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, NewType, TypeVar
+
+from tfgraph_import.errors import ModelError, UnsupportedError
+from tfgraph_import.formats.tensors import decode_shape, dtype_name, numpy_dtype
+from tfgraph_import.graph.types import Array
+
+TypeName = NewType("TypeName", str)
+"""Annotate a type attribute with this to get TensorFlow's spelling, such as "quint8", instead of a NumPy dtype."""
+
+HARMLESS = frozenset(
+    """T N U Index SrcT Tidx Tindices Tparams Taxis Tperm Tdim Tshape Tpaddings Tmultiples Tlen Tblock_shape Tcrops
+    Tin Tout Tcond Tsegmentids Tnumsegments Tshift TI use_cudnn_on_gpu use_locking""".split()  # noqa: SIM905
+)
+"""Attributes that only repeat what the inputs show, or that tune how TensorFlow runs."""
+INJECTED = ("scope", "node")
+"""Keyword parameters that get the Scope and the Op instead of an attribute."""
+_FIELD_FOR = {"int": "i", "float": "f", "bool": "b", "str": "s", "DType": "type", "TypeName": "type", "Ints": "list"}
+_FIELD_FOR |= {"FunctionRef": "func", "Array": "tensor"}
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class FunctionRef(NamedTuple):
+    name: str
+    attrs: Mapping[str, Any]
+
+
+class Converter:
+    def __init__(
+        self, function: Callable[..., Any], outputs: Sequence[str], ignore: Collection[str], takes: str
+    ) -> None:
+        self.function, self.outputs, self.ignore, self.takes = function, tuple(outputs), HARMLESS.union(ignore), takes
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+    @cached_property
+    def keywords(self) -> dict[str, inspect.Parameter]:
+        return {name: each for name, each in self.signature.parameters.items() if each.kind is each.KEYWORD_ONLY}
+
+    @cached_property
+    def arity(self) -> range:
+        parameters = [each for each in self.signature.parameters.values() if each.kind is not each.KEYWORD_ONLY]
+        fixed = [each for each in parameters if each.kind is not each.VAR_POSITIONAL]
+        return range(
+            sum(each.default is each.empty for each in fixed), len(fixed) + 1 if fixed == parameters else 2**31
+        )
+
+    def arguments(
+        self, attrs: Mapping[str, Any], bindings: Mapping[str, Any], array: Callable[[Any], Array]
+    ) -> dict[str, Any]:
+        """Decode a node's attributes. `bindings` are those of the function call that it is in."""
+        decoded = {}
+        for name in attrs:
+            if name in self.keywords and name not in INJECTED:
+                attr = attrs[name]
+                if attr.placeholder in bindings:
+                    attr = bindings[attr.placeholder]
+                decoded[name] = _decode(name, attr, self.keywords[name].annotation, array)
+            elif name not in self.ignore and not name.startswith("_") and "*" not in self.ignore:
+                raise UnsupportedError(f"the attribute {name!r} is not known, and might change the result")
+        for name, parameter in self.keywords.items():
+            if name not in decoded and parameter.default is parameter.empty and name not in INJECTED:
+                raise ModelError(f"the attribute {name!r} is missing")
+        return decoded
+
+
+CONVERTERS: dict[str, Converter] = {}
+
+
+def converter(
+    *ops: str, outputs: Sequence[str] = (), ignore: Collection[str] = (), takes: str = "tensors"
+) -> Callable[[_Function], _Function]:
+    """Register a function as the converter for these TensorFlow ops. It returns a Value, or a list with one per port.
+
+    `outputs` names the op's outputs if it has several, as library functions refer to them by name. `ignore` lists
+    attributes that cannot change the result; any other that the function does not take is refused. `takes` is
+    "tensors", "handles" (resources as well) or "anything" (also inputs that could not be converted).
+    """
+
+    def register(function: _Function) -> _Function:
+        entry = Converter(function, outputs, ignore, takes)
+        for op in ops:
+            # Ours load on first use, and must not replace one that the user has registered by then.
+            if op not in CONVERTERS or not getattr(function, "func", function).__module__.startswith("tfgraph_import."):
+                CONVERTERS[op] = entry
+        return function
+
+    return register
+
+
+def _decode(name: str, attr: Any, annotation: Any, array: Callable[[Any], Array]) -> Any:
+    field = attr.WhichOneof("value")
+    hint = annotation if isinstance(annotation, str) else getattr(annotation, "__name__", "")
+    if field is None and hint == "Ints":
+        return ()
+    if field is None or field == "placeholder" or field != _FIELD_FOR.get(hint, field):
+        raise ModelError(f"the attribute {name!r} must be {hint or 'set'}, but holds {str(attr).strip()[:80]!r}")
+    decoders: dict[str, Callable[[Any], Any]] = {
+        "s": lambda text: text.decode(errors="replace"),
+        "type": dtype_name if hint == "TypeName" else numpy_dtype,
+        "shape": decode_shape,
+        "tensor": array,
+        "func": lambda func: FunctionRef(func.name, func.attr),
+    }
+    if field != "list":
+        return decoders[field](getattr(attr, field)) if field in decoders else getattr(attr, field)
+    for descriptor, values in attr.list.ListFields():
+        if hint == "Ints" and descriptor.name != "i":
+            raise ModelError(f"the attribute {name!r} must list integers")
+        return tuple(map(decoders[descriptor.name], values) if descriptor.name in decoders else values)
+    return ()

@@ -1,0 +1,80 @@
+"""Runs a graph with its layers' NumPy kernels."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfgraph_import.errors import ModelError, RunError
+from tfgraph_import.graph import dims
+from tfgraph_import.graph.graph import Graph, Layer, Node, Value
+from tfgraph_import.graph.types import FLOAT32, Array, DType, TensorType, is_half
+
+KERNEL_ERRORS = (ModelError, ValueError, LookupError, TypeError, ArithmeticError, MemoryError)
+Kernel = Callable[..., list[Array]]
+
+check_types = False
+"""Set by tests: after each kernel, assert that the real shapes and dtypes are the inferred ones."""
+
+
+class _Step(NamedTuple):
+    node: Node
+    kernel: Kernel
+    last_uses: list[Value]
+
+
+def kernel_for(layer: Layer, input_dtypes: Sequence[DType], types: Sequence[TensorType]) -> Kernel:
+    def kernel(*arrays: Array) -> list[Array]:
+        results = layer.compute(*arrays)
+        return [np.asarray(x) for x in results] if isinstance(results, list) else [np.asarray(results)]
+
+    def widened(*arrays: Array) -> list[Array]:
+        results = kernel(*(x.astype(FLOAT32) if is_half(x.dtype) else x for x in arrays))
+        return [x.astype(type.dtype) if is_half(type.dtype) else x for x, type in zip(results, types)]
+
+    return widened if not layer.moves_data and any(map(is_half, input_dtypes)) else kernel
+
+
+def interpret(graph: Graph, arrays: Sequence[Array]) -> list[Array]:
+    """Results may share memory with the arguments and the weights."""
+    if graph.plan is None:
+        graph.plan = _plan(graph)
+    constants, steps = graph.plan
+    values: dict[Value, Array] = dict(constants)
+    values.update(zip(graph.inputs, arrays, strict=True))
+    symbols: dict[str, int] = {}
+    if check_types:
+        _assert_types("the inputs", graph.inputs, arrays, symbols)
+    for node, kernel, last_uses in steps:
+        try:
+            results = kernel(*[values[x] for x in node.inputs])
+        except KERNEL_ERRORS as error:
+            raise RunError(f"node {node.name!r} ({node.layer.kind}): {error or 'out of memory'}") from error
+        if check_types:
+            _assert_types(f"{node.name} {node.layer}", node.outputs, results, symbols)
+        values.update(zip(node.outputs, results))
+        for value in last_uses:
+            del values[value]
+    return [values[x] for x in graph.outputs]
+
+
+def _plan(graph: Graph) -> tuple[dict[Value, Any], list[_Step]]:
+    seen = set(graph.outputs)
+    steps = []
+    for node in reversed(graph.nodes):
+        last_uses = [value for value in dict.fromkeys((*node.inputs, *node.outputs)) if value not in seen]
+        seen.update(last_uses)
+        kernel = kernel_for(node.layer, [x.dtype for x in node.inputs], [x.type for x in node.outputs])
+        steps.append(_Step(node, kernel, last_uses))
+    return {value: value.known for value in seen if value.scope is None}, steps[::-1]
+
+
+def _assert_types(where: str, values: Sequence[Value], arrays: Sequence[Array], symbols: dict[str, int]) -> None:
+    for value, array in zip(values, arrays, strict=True):
+        problem = f"{where}: inferred {value.type}, computed {array.dtype}{list(array.shape)}"
+        assert (array.dtype, array.ndim) == (value.dtype, value.rank), problem
+        for dim, size in zip(value.shape, array.shape):
+            if dims.is_symbol(dim):
+                symbols.setdefault(str(dim), size)
+            if isinstance(dim, int) or dim.symbols <= symbols.keys():
+                assert dims.evaluate(dim, symbols) == size, f"{problem} with {symbols}"

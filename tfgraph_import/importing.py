@@ -1,0 +1,66 @@
+"""The two ways to get a Network."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tfgraph_import.errors import UnsupportedError, UsageError
+from tfgraph_import.files import PathLike
+from tfgraph_import.formats.model_file import RawModel, TensorFlowModel, read_model
+from tfgraph_import.frontends.request import Request, make_request
+from tfgraph_import.graph.program import Program
+from tfgraph_import.limits import Limits, applying
+from tfgraph_import.network import Network
+
+if TYPE_CHECKING:
+    from tfgraph_import.backends.onnx.runtime import Providers
+
+
+def import_graph(
+    source: PathLike | bytes | Any,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    input_shapes: Mapping[str, Sequence[int | str | None]] | None = None,
+    input_dtypes: Mapping[str, Any] | None = None,
+    constants: Mapping[str, Any] | None = None,
+    signature: str | None = None,
+    *,
+    tags: Sequence[str] | None = None,
+    checkpoint: PathLike | None = None,
+    limits: Limits | None = None,
+    threads: int | None = None,
+    providers: Providers | None = None,
+) -> Network:
+    """Read a model from a path, bytes or a GraphDef message. docs/api.md describes the options."""
+    request = make_request(inputs, outputs, input_shapes, input_dtypes, constants, signature)
+    with applying(limits):
+        model = read_model(source, checkpoint=checkpoint, tags=tags)
+        return Network(convert_model(model, request), model.paths, limits, threads, providers)
+
+
+def load_network(
+    path: PathLike, *, limits: Limits | None = None, threads: int | None = None, providers: Providers | None = None
+) -> Network:
+    """Open a .net file. Its weights are mapped, not copied."""
+    from tfgraph_import.archive import read_net
+
+    with applying(limits):
+        return Network(read_net(Path(path)), (Path(path).absolute(),), limits, threads, providers)
+
+
+def convert_model(model: TensorFlowModel | RawModel, request: Request) -> Program:
+    if isinstance(model, TensorFlowModel):
+        from tfgraph_import.frontends.tensorflow.importer import import_tensorflow
+
+        return import_tensorflow(model, request)
+    if model.format == "tflite":
+        raise UnsupportedError("TensorFlow Lite models cannot be imported")
+    from tfgraph_import.archive import read_net
+    from tfgraph_import.frontends.net import narrowed
+
+    source = model.path or model.data
+    if source is None:
+        raise UsageError("there is no .net file to read")
+    return narrowed(read_net(source), request)

@@ -1,0 +1,125 @@
+"""Functions of two or three elements, with broadcasting."""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tfgraph_import.graph import dims
+from tfgraph_import.graph.builder import apply
+from tfgraph_import.graph.graph import Layer, Value
+from tfgraph_import.graph.lowering import Wire, Writer
+from tfgraph_import.graph.types import BOOL, Array, TensorType
+from tfgraph_import.layers.operands import Operand, broadcast_shape, check_kind, common_type, operands
+from tfgraph_import.layers.unary import Function
+
+
+def _nonzero(divisor: Array) -> Array:
+    if divisor.dtype.kind in "iu" and not divisor.all():
+        raise ValueError("integer division by zero")
+    return divisor
+
+
+def _divide(a: Array, b: Array) -> Any:
+    """Integers round toward zero."""
+    return (a - np.fmod(a, _nonzero(b))) // b if a.dtype.kind in "iu" else a / b
+
+
+def _floor_divide(a: Array, b: Array) -> Any:
+    return a // _nonzero(b) if a.dtype.kind in "iu" else np.floor(a / b)
+
+
+def _lower_floor_divide(w: Writer, a: Wire, b: Wire) -> Wire:
+    if a.dtype.kind == "f":
+        return w.op("Floor", a / b)
+    quotient = a / b
+    if a.dtype.kind == "u":
+        return quotient
+    return quotient - w.cast(~w.equal(quotient * b, a) & ((a < 0) ^ (b < 0)), a.dtype)
+
+
+def _lower_floor_mod(w: Writer, a: Wire, b: Wire) -> Wire:
+    if a.dtype.kind != "f":
+        return w.op("Mod", a, b)
+    remainder = w.op("Mod", a, b, fmod=1)
+    return w.where(~w.equal(remainder, 0) & ((remainder < 0) ^ (b < 0)), remainder + b, remainder)
+
+
+def _logical(name: str) -> Callable[[Writer, Wire, Wire], Wire]:
+    return lambda w, a, b: w.op(name if a.dtype == BOOL else f"Bitwise{name}", a, b)
+
+
+BINARY: dict[str, Function] = {
+    "add": Function("iufc", np.add, "Add", on_dims=operator.add),
+    "sub": Function("iufc", np.subtract, "Sub", on_dims=operator.sub),
+    "mul": Function("iufc", np.multiply, "Mul", on_dims=operator.mul),
+    "div": Function("iufc", _divide, "Div"),
+    "floor_div": Function("iuf", _floor_divide, _lower_floor_divide, on_dims=operator.floordiv),
+    "floor_mod": Function("iuf", lambda a, b: np.mod(a, _nonzero(b)), _lower_floor_mod, on_dims=operator.mod),
+    "pow": Function("fc", np.power, "Pow"),
+    "maximum": Function("iuf", np.maximum, "Max", on_dims=dims.maximum),
+    "minimum": Function("iuf", np.minimum, "Min", on_dims=dims.minimum),
+    "equal": Function("biufc", np.equal, "Equal", True, dims.equal),
+    "less": Function("iuf", np.less, "Less", True, dims.less),
+    "less_equal": Function("iuf", np.less_equal, "LessOrEqual", True, lambda a, b: not dims.less(b, a)),
+    "and": Function("biu", np.bitwise_and, _logical("And")),
+    "or": Function("biu", np.bitwise_or, _logical("Or")),
+    "xor": Function("biu", np.bitwise_xor, _logical("Xor")),
+}
+
+
+class Binary(Layer):
+    kind = "binary"
+    elementwise = True
+    op: str
+
+    def infer(self, a: Value, b: Value) -> TensorType:
+        function = BINARY[self.op]
+        check_kind(a, function.kinds)
+        dtype = common_type(a, b).dtype
+        return TensorType(BOOL if function.predicate else dtype, broadcast_shape(a.shape, b.shape))
+
+    def compute(self, a: Array, b: Array) -> Any:
+        return BINARY[self.op].compute(a, b)
+
+    def compute_sizes(self, *arrays: Array) -> Any:
+        return BINARY[self.op].over_dims(*arrays)
+
+    def lower(self, w: Writer, a: Wire, b: Wire) -> Wire:
+        return BINARY[self.op].emit(w, a, b)
+
+
+class Select(Layer):
+    kind = "select"
+    elementwise = moves_data = True
+
+    def infer(self, condition: Value, chosen: Value, otherwise: Value) -> TensorType:
+        check_kind(condition, "b", "the condition")
+        check_kind(chosen, "biufc")
+        shape = broadcast_shape(condition.shape, chosen.shape, otherwise.shape)
+        return common_type(chosen, otherwise).with_shape(shape)
+
+    def compute(self, condition: Array, chosen: Array, otherwise: Array) -> Array:
+        return np.where(condition, chosen, otherwise)
+
+    def lower(self, w: Writer, condition: Wire, chosen: Wire, otherwise: Wire) -> Wire:
+        return w.where(condition, chosen, otherwise)
+
+
+def binary(op: str, a: Operand, b: Operand) -> Value:
+    """Apply a function of the table `BINARY`. A plain number or dim takes the other operand's dtype."""
+    if not (isinstance(a, Value) and isinstance(b, Value)):
+        a, b = operands(a, b)
+    return apply(Binary(op), a, b)
+
+
+def select(condition: Value, chosen: Operand, otherwise: Operand) -> Value:
+    return apply(Select(), condition, *operands(chosen, otherwise))
+
+
+equal = partial(binary, "equal")
+minimum = partial(binary, "minimum")
+maximum = partial(binary, "maximum")
+Value.operators.update({op: partial(binary, op) for op in BINARY})
