@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 from tfgraph_import.errors import UnsupportedError, UsageError
 from tfgraph_import.files import PathLike
 from tfgraph_import.formats.model_file import RawModel, TensorFlowModel, read_model
-from tfgraph_import.frontends.request import Request, make_request
+from tfgraph_import.frontends.request import LONE, Request, make_request
 from tfgraph_import.graph.program import Program
+from tfgraph_import.graph.types import Array
 from tfgraph_import.limits import Limits, applying
 from tfgraph_import.network import Network
 
@@ -48,6 +49,16 @@ def load_network(
 
     with applying(limits):
         return Network(read_net(Path(path)), (Path(path).absolute(),), limits, threads, providers)
+
+
+def fed_request(model: TensorFlowModel | RawModel, request: Request, feeds: Mapping[str, Array]) -> Request:
+    """Whatever is fed becomes an input, and has the feed's shape if the model gives it none."""
+    if both := feeds.keys() & request.constants.keys():
+        raise UsageError(f"{min(both)!r} is both fed and pinned to a constant")
+    if not feeds or model.format == "net":
+        return request
+    names = tuple(dict.fromkeys(name for name in (*(request.inputs or ()), *feeds) if name != LONE))
+    return request._replace(inputs=names or request.inputs, fed_shapes={name: x.shape for name, x in feeds.items()})
 
 
 def convert_model(model: TensorFlowModel | RawModel, request: Request) -> Program:

@@ -14,6 +14,9 @@ from tfgraph_import.graph.dims import Shape
 from tfgraph_import.graph.graph import Value
 from tfgraph_import.graph.types import DType, PartialShape, Quantization, dtype_named, exactly, kind_of
 
+LONE = ""
+"""Stands for the name of the only input, where an array is fed with no name."""
+
 
 class Request(NamedTuple):
     inputs: tuple[str, ...] | None = None
@@ -22,6 +25,8 @@ class Request(NamedTuple):
     dtypes: Mapping[str, DType] = {}
     constants: Mapping[str, Any] = {}
     signature: str | None = None
+    fed_shapes: Mapping[str, PartialShape] = {}
+    """The shapes of arrays about to be fed. They count only for inputs whose shape the model does not give."""
 
 
 def make_request(

@@ -141,6 +141,11 @@ class Graph:
             for subgraph in node.layer.subgraphs:
                 yield from subgraph.walk()
 
+    def weights(self) -> list[Array]:
+        """The constants that its layers use, each once."""
+        used = {id(x.known): x.constant for node in self.walk() for x in node.inputs}
+        return [array for array in used.values() if array is not None]
+
     def __repr__(self) -> str:
         return f"<graph of {len(self.nodes)} layers>"
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from tfgraph_import.errors import Error, UnsupportedError, UsageError
 from tfgraph_import.formats.model_file import TensorFlowModel
-from tfgraph_import.frontends.request import Request, SymbolNamer, chosen_shape, pinned
+from tfgraph_import.frontends.request import LONE, Request, SymbolNamer, chosen_shape, pinned
 from tfgraph_import.frontends.tensorflow import converters  # noqa: F401 - registers them
 from tfgraph_import.frontends.tensorflow.endpoints import Endpoints, resolve_endpoints
 from tfgraph_import.frontends.tensorflow.input_types import (
@@ -99,6 +99,8 @@ class Importer:
             if ref in self.ends.constants:
                 return pinned(name, self.ends.constants[ref], dtype, shape)
             default = self._default(ref)
+            if shape is None:
+                shape = self.request.fed_shapes.get(name, self.request.fed_shapes.get(LONE))
             if shape is None:
                 rank = self._consumers.forced_rank((fed_name(ref), 0)) if default is None else default.ndim
                 if rank is None:

@@ -1,0 +1,3 @@
+from tfgraph_import.cli import main
+
+main()

@@ -1,0 +1,146 @@
+"""Each command turns its options into calls of the library."""
+
+from __future__ import annotations
+
+import gc
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tfgraph_import.arrays import write_array, write_arrays
+from tfgraph_import.cli.values import ValueReader
+from tfgraph_import.errors import UsageError
+from tfgraph_import.files import writing
+from tfgraph_import.formats.model_file import read_model
+from tfgraph_import.frontends.request import LONE, make_request
+from tfgraph_import.importing import convert_model, fed_request
+from tfgraph_import.limits import Limits, applying
+from tfgraph_import.network import Network
+from tfgraph_import.report.progress import ProgressLine
+from tfgraph_import.report.text import printable
+
+if TYPE_CHECKING:
+    from tfgraph_import.report.display import Displayed
+
+MISMATCH = 1
+
+
+class Job:
+    """The options that every command shares, as the library takes them."""
+
+    def __init__(self, options: Namespace) -> None:
+        self.options, reader = options, ValueReader()
+        self.feeds = reader.read("--feed", options.feed)
+        self.selection: dict[str, Any] = {
+            "inputs": options.inputs,
+            "outputs": options.outputs,
+            "input_shapes": dict(options.shape),
+            "input_dtypes": dict(options.dtype),
+            "constants": reader.read("--set", options.set),
+            "signature": options.signature,
+        }
+        self.location: dict[str, Any] = {"tags": options.tags, "checkpoint": options.checkpoint}
+        self.limits = Limits(**dict(options.limit))
+        self.sources = tuple(reader.paths)
+
+    def network(self) -> Network:
+        with applying(self.limits):
+            model = read_model(self.options.model, **self.location)
+            program = convert_model(model, fed_request(model, make_request(**self.selection), self.feeds))
+        self.sources += model.paths
+        return Network(program, self.sources, self.limits, self.options.threads)
+
+
+def convert(options: Namespace) -> int:
+    if options.output is None:
+        raise UsageError("say what to write with -o OUT.onnx or -o OUT.net, or use a command: inspect, run or verify")
+    to_onnx = _suffix(options.output, ".onnx", ".net") == ".onnx"
+    if options.channels_first and not to_onnx:
+        raise UsageError("--channels-first applies only to .onnx files")
+    with ProgressLine(f"Reading {options.model}") as progress:
+        network = Job(options).network()
+        progress.start(f"Writing {options.output}", sum(weight.nbytes for weight in network.program.graph.weights()))
+        if to_onnx:
+            network.to_onnx(options.output, channels_first=options.channels_first, progress=progress.advance)
+        else:
+            network.save(options.output, progress=progress.advance)
+    print(printable(f"Wrote {options.output}"))
+    for label, ends in ("input ", network.inputs), ("output", network.outputs):
+        for name, info in ends.items():
+            moved = (
+                name in options.channels_first if isinstance(options.channels_first, list) else options.channels_first
+            )
+            note = ", stored channels first" if moved and len(info.shape) == 4 else ""
+            print(printable(f"  {label} {name}: {info}{note}"))
+    return 0
+
+
+def run(options: Namespace) -> int:
+    suffix = None if options.output is None else _suffix(options.output, ".npz", ".npy")
+    job = Job(options)
+    with ProgressLine(f"Reading {options.model}") as progress:
+        network = job.network()
+        if suffix == ".npy" and len(network.outputs) > 1:
+            raise UsageError(f"a .npy file holds one array; write the outputs {list(network.outputs)} to a .npz file")
+        progress.start("Running")
+        results = network.run(job.feeds.get(LONE, job.feeds), options.backend)
+    if suffix:
+        with writing(options.output, job.sources) as stream:
+            write_arrays(stream, results) if suffix == ".npz" else write_array(stream, *results.values())
+    for name, array in results.items():
+        print(printable(f"{name}: {array.dtype}{list(array.shape)}"))
+        if not suffix:
+            print(np.array2string(array, threshold=100))
+    return 0
+
+
+def inspect(options: Namespace) -> int:
+    from tfgraph_import.report.inspection import inspect
+
+    if options.output is not None:
+        _suffix(options.output, ".svg", ".dot")
+    job = Job(options)
+    with ProgressLine(f"Reading {options.model}") as progress:
+        summary = inspect(options.model, **job.selection, **job.location, limits=job.limits, layers=options.layers)
+        if options.output is not None:
+            progress.start(f"Drawing {options.output}")
+            summary.draw(options.output, depth=options.depth)
+    _show(summary, options.json)
+    return 0
+
+
+def verify(options: Namespace) -> int:
+    from tfgraph_import.verification import verify
+
+    gc.enable()  # TensorFlow's graphs are large cycles.
+    job = Job(options)
+    if options.save_golden and any(Path(options.save_golden).resolve() == path.resolve() for path in job.sources):
+        raise UsageError(f"{options.save_golden} is one of the source files; choose another output path")
+    chosen = {
+        name: getattr(options, name) for name in ("backend", "threads", "seed", "against", "golden", "save_golden")
+    }
+    with ProgressLine(f"Verifying {options.model}"):
+        feeds = job.feeds.get(LONE, job.feeds)
+        report = verify(options.model, **job.selection, **job.location, **chosen, feeds=feeds, limits=job.limits)
+    _show(report, options.json)
+    return 0 if report.ok else MISMATCH
+
+
+def _suffix(path: str, *allowed: str) -> str:
+    suffix = Path(path).suffix.lower()
+    if suffix not in allowed:
+        raise UsageError(f"the output {path!r} must end in {' or '.join(allowed)}")
+    return suffix
+
+
+def _show(result: Displayed, as_json: bool) -> None:
+    if as_json:
+        print(result.to_json())
+    else:
+        result.show()
+
+
+COMMANDS: dict[str, Callable[[Namespace], int]] = {"convert": convert, "run": run, "inspect": inspect, "verify": verify}

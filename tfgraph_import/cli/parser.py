@@ -1,0 +1,142 @@
+"""The commands and their options."""
+
+import argparse
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from tfgraph_import.errors import UsageError, near_matches
+from tfgraph_import.limits import Limits
+
+_OVERVIEW = """\
+Read, run, check and convert TensorFlow models.
+
+  tfgraph2net MODEL -o OUT.onnx|OUT.net          convert
+  tfgraph2net inspect MODEL                      list inputs, outputs and ops
+  tfgraph2net run MODEL --feed x=x.npy -o y.npz  compute the outputs
+  tfgraph2net verify MODEL                       compare every tensor with TensorFlow or LiteRT
+
+Each command has its own --help. Exit status: 0 success, 1 mismatch, 2 refused."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}; see {self.prog} --help")
+
+    def repeatable(self, flag: str, metavar: str, help: str, type: Callable[[str], Any] = str) -> None:
+        self.add_argument(flag, action="append", default=[], type=type, metavar=metavar, help=help)
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *unused: Any, **ignored: Any) -> NoReturn:
+        from importlib.metadata import version
+
+        print(f"tfgraph2net {version('tfgraph-import')}")
+        parser.exit()
+
+
+def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
+    """Converting is the default command."""
+    named = bool(arguments) and arguments[0] in _COMMANDS
+    command = arguments[0] if named else "convert"
+    description, add_options = _COMMANDS[command]
+    parser = _Parser(
+        f"tfgraph2net {command}" if named else "tfgraph2net",
+        usage="%(prog)s MODEL [options]",
+        description=description,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.set_defaults(command=command, feed=[], backend=None, threads=None)
+    parser.add_argument("model", metavar="MODEL", help="a .pb, .pbtxt, .tflite or .net file, SavedModel or checkpoint")
+    add_options(parser)
+    _add_import_options(parser)
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    options, unknown = parser.parse_known_args(arguments[named:] if arguments else ["--help"])
+    if unknown:
+        flags = re.findall(r"--[\w-]+", parser.format_help())
+        guess = near_matches(unknown[0], set(flags)) if unknown[0][:1] == "-" else near_matches(arguments[0], _COMMANDS)
+        raise UsageError(f"unexpected argument {unknown[0]!r}{guess or f'; see {parser.prog} --help'}")
+    return options
+
+
+def _add_import_options(parser: _Parser) -> None:
+    for flag, help in ("--inputs", "tensors to feed, as node or node:port"), ("--outputs", "tensors to compute"):
+        parser.add_argument(flag, action="extend", type=_names, metavar="A,B", help=help)
+    parser.repeatable("--shape", "NAME=DIMS", "an input's shape, such as x=batch,224,224,3; x= is a scalar", _shape)
+    parser.repeatable("--dtype", "NAME=DTYPE", "an input's dtype, where the graph does not say", _pair)
+    parser.repeatable("--set", "NAME=VALUE", "pin a tensor to a literal or .npy file, such as is_training=false")
+    parser.add_argument("--signature", metavar="KEY", help="a signature of a SavedModel or .tflite file")
+    parser.add_argument("--tags", action="extend", type=_names, metavar="A,B", help="a meta graph of a SavedModel")
+    parser.add_argument("--checkpoint", metavar="PATH", help="the variables of a graph that is not frozen")
+    parser.repeatable("--limit", "NAME=N", f"change a limit: {', '.join(Limits._fields)}", _limit)
+
+
+def _add_running_options(parser: _Parser) -> None:
+    parser.repeatable("--feed", "NAME=VALUE", "a .npy file or a literal; or, with no name, a .npz file of inputs")
+    parser.add_argument("--backend", choices=["reference", "onnxruntime"], help="use only this back end")
+    parser.add_argument("--threads", type=int, metavar="N", help="threads for ONNX Runtime")
+
+
+def _convert(parser: _Parser) -> None:
+    parser.add_argument("-o", "--output", metavar="FILE", help="the .onnx or .net file to write")
+    help = "make these ONNX inputs and outputs NCHW; with no names, all of rank 4"
+    parser.add_argument("--channels-first", nargs="?", const=True, default=False, type=_names, metavar="A,B", help=help)
+
+
+def _run(parser: _Parser) -> None:
+    parser.add_argument("-o", "--output", metavar="FILE", help="a .npz file, or .npy for one output; else they print")
+    _add_running_options(parser)
+
+
+def _inspect(parser: _Parser) -> None:
+    parser.add_argument("-o", "--output", metavar="FILE", help="draw the network in a .svg or .dot file")
+    parser.add_argument("--depth", type=int, metavar="N", help="draw name scopes deeper than this as one box each")
+    parser.add_argument("--layers", action="store_true", help="list the layers, with shapes and multiply-accumulates")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def _verify(parser: _Parser) -> None:
+    _add_running_options(parser)
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="for the inputs that are not fed")
+    parser.add_argument("--against", metavar="FILE", help="check this .net or .onnx file instead of a new import")
+    parser.add_argument("--save-golden", metavar="FILE", help="record the inputs and the oracle's answers")
+    parser.add_argument("--golden", metavar="FILE", help="check against recorded answers, with no oracle installed")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+_COMMANDS: dict[str, tuple[str, Callable[[_Parser], None]]] = {
+    "convert": (_OVERVIEW, _convert),
+    "run": ("Compute a model's outputs.", _run),
+    "inspect": ("Describe a model, even one that cannot be imported.", _inspect),
+    "verify": ("Compare every tensor with TensorFlow or LiteRT, and name the first node that differs.", _verify),
+}
+
+
+def _names(text: str) -> list[str]:
+    """A backslash keeps a comma in a name."""
+    return [name.strip().replace("\\,", ",") for name in re.split(r"(?<!\\),", text) if name.strip()]
+
+
+def _pair(text: str) -> tuple[str, str]:
+    """A name may hold '=' itself."""
+    name, _, value = text.rpartition("=")
+    if not name:
+        raise argparse.ArgumentTypeError(f"{text!r} must have a name, then '=' and a value")
+    return name, value.strip()
+
+
+def _shape(text: str) -> tuple[str, list[int | str | None]]:
+    name, value = _pair(text)
+    sizes = value.split("x") if re.fullmatch(r"\d+(x\d+)+", value) else re.findall(r"[^\s,()\[\]]+", value)
+    return name, [int(size) if re.fullmatch(r"-?\d+", size) else None if size == "None" else size for size in sizes]
+
+
+def _limit(text: str) -> tuple[str, int]:
+    name, value = _pair(text)
+    if name not in Limits._fields:
+        raise argparse.ArgumentTypeError(f"there is no limit {name!r}; choose from {', '.join(Limits._fields)}")
+    found = re.fullmatch(r"([1-9]\d{0,18})\s*(?:([KMGT])(?:iB|B)?)?", value, re.IGNORECASE)
+    if not found:
+        raise argparse.ArgumentTypeError(f"{name} must be a positive whole number, such as 5000 or 32G, not {value!r}")
+    return name, int(found[1]) << 10 * " KMGT".index((found[2] or " ").upper())
