@@ -13,7 +13,7 @@ from tfgraph_import.graph.graph import Layer, Value
 from tfgraph_import.graph.lowering import Wire, Writer
 from tfgraph_import.graph.types import BOOL, Array, TensorType
 from tfgraph_import.layers.operands import Operand, broadcast_shape, check_kind, common_type, operands
-from tfgraph_import.layers.unary import Function
+from tfgraph_import.layers.unary import UNARY, Function
 
 
 def _nonzero(divisor: Array) -> Array:
@@ -47,6 +47,31 @@ def _lower_floor_mod(w: Writer, a: Wire, b: Wire) -> Wire:
     return w.where(~w.equal(remainder, 0) & ((remainder < 0) ^ (b < 0)), remainder + b, remainder)
 
 
+def _lower_atan2(w: Writer, y: Wire, x: Wire) -> Wire:
+    def negative(z: Wire) -> Wire:
+        return (z < 0) | (1 / z < 0)
+
+    rise, run = w.op("Abs", y), w.op("Abs", x)
+    slope = w.where(w.equal(rise, run), w.op("Sign", rise), rise / run)
+    angle = UNARY["atan"].emit(w, slope)
+    return w.where(negative(x), np.pi - angle, angle) * (1 - w.cast(negative(y), y.dtype) * 2)
+
+
+def _shift(shift: Callable[[Array, Array], Any]) -> Callable[[Array, Array], Any]:
+    """The count is clamped to the width of the dtype."""
+    return lambda a, count: shift(a, np.clip(count, 0, 8 * a.itemsize - 1))
+
+
+def _lower_shift(direction: str, w: Writer, a: Wire, count: Wire) -> Wire:
+    unsigned = np.dtype(f"u{a.dtype.itemsize}")
+    count = w.cast(w.op("Clip", count, 0, 8 * a.dtype.itemsize - 1), unsigned)
+    if direction == "LEFT" or a.dtype == unsigned:
+        return w.cast(w.op("BitShift", w.cast(a, unsigned), count, direction=direction), a.dtype)
+    sign = -w.cast(a < 0, a.dtype)
+    shifted = w.op("BitShift", w.cast(w.op("BitwiseXor", a, sign), unsigned), count, direction=direction)
+    return w.op("BitwiseXor", w.cast(shifted, a.dtype), sign)
+
+
 def _logical(name: str) -> Callable[[Writer, Wire, Wire], Wire]:
     return lambda w, a, b: w.op(name if a.dtype == BOOL else f"Bitwise{name}", a, b)
 
@@ -59,6 +84,9 @@ BINARY: dict[str, Function] = {
     "floor_div": Function("iuf", _floor_divide, _lower_floor_divide, on_dims=operator.floordiv),
     "floor_mod": Function("iuf", lambda a, b: np.mod(a, _nonzero(b)), _lower_floor_mod, on_dims=operator.mod),
     "pow": Function("fc", np.power, "Pow"),
+    "atan2": Function("f", np.arctan2, _lower_atan2),
+    "left_shift": Function("iu", _shift(np.left_shift), partial(_lower_shift, "LEFT")),
+    "right_shift": Function("iu", _shift(np.right_shift), partial(_lower_shift, "RIGHT")),
     "maximum": Function("iuf", np.maximum, "Max", on_dims=dims.maximum),
     "minimum": Function("iuf", np.minimum, "Min", on_dims=dims.minimum),
     "equal": Function("biufc", np.equal, "Equal", True, dims.equal),

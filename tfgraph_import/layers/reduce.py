@@ -92,6 +92,33 @@ class ArgExtreme(Layer):
         return w.op(op, w.stored(x, x.layout), axis=x.axis(self.axis)).laid_out(x.layout)
 
 
+class Cumulative(Layer):
+    """Running sums or products. An exclusive one leaves each element out of its own result."""
+
+    kind = "cumulative"
+    op: str
+    axis: int
+    exclusive: bool
+    reverse: bool
+
+    def infer(self, x: Value) -> TensorType:
+        check_kind(x, "iufc")
+        return TensorType(x.dtype, x.shape)
+
+    def compute(self, x: Array) -> Array:
+        function = np.add if self.op == "sum" else np.multiply
+        result = np.full(x.shape, function.identity, x.dtype)
+        source, target = (np.moveaxis(each, self.axis, 0)[:: -1 if self.reverse else 1] for each in (x, result))
+        if self.exclusive:
+            source, target = source[:-1], target[1:]
+        function.accumulate(source, 0, x.dtype, target)
+        return result
+
+    def lower(self, w: Writer, x: Wire) -> Wire:
+        held, axis = w.stored(x, x.layout), np.array(x.axis(self.axis), INT64)
+        return w.op("CumSum", held, axis, exclusive=int(self.exclusive), reverse=int(self.reverse)).laid_out(x.layout)
+
+
 class Softmax(Layer):
     """Over the last axis."""
 
@@ -126,6 +153,10 @@ def reduce(op: str, x: Value, axes: Iterable[int] | None = None, keep_dims: bool
 def arg_extreme(x: Value, axis: int, largest: bool) -> Value:
     axis = normal_axis(axis, x.rank)
     return squeeze(apply(ArgExtreme(largest, axis), x), [axis])
+
+
+def cumsum(x: Value, axis: int, exclusive: bool = False, reverse: bool = False) -> Value:
+    return apply(Cumulative("sum", normal_axis(axis, x.rank), exclusive, reverse), x)
 
 
 def softmax(x: Value, log: bool = False) -> Value:

@@ -12,6 +12,7 @@ from tfgraph_import.graph.dims import Undecided
 from tfgraph_import.graph.graph import Layer, Value
 from tfgraph_import.graph.lowering import Wire, Writer
 from tfgraph_import.graph.types import BOOL, Array, DType, TensorType
+from tfgraph_import.layers import error_function
 from tfgraph_import.layers.operands import check_kind, common_type, operands
 
 
@@ -53,6 +54,12 @@ UNARY: dict[str, Function] = {
     "log": Function("fc", np.log, "Log"),
     "sin": Function("fc", np.sin, "Sin"),
     "cos": Function("fc", np.cos, "Cos"),
+    "tan": Function("fc", np.tan, "Tan"),
+    "asin": Function("fc", np.arcsin, "Asin"),
+    "acos": Function("fc", np.arccos, "Acos"),
+    "atan": Function("fc", np.arctan, "Atan"),
+    "erf": Function("f", error_function.erf, error_function.lower_erf),
+    "erfc": Function("f", error_function.erfc, error_function.lower_erfc),
     "tanh": Function("fc", np.tanh, "Tanh"),
     "sigmoid": Function("fc", _sigmoid, "Sigmoid"),
     "relu": Function("iuf", lambda x: np.maximum(x, 0), "Relu"),

@@ -7,7 +7,9 @@ from functools import partial, reduce
 from tfgraph_import.frontends.tensorflow.registry import converter
 from tfgraph_import.graph.graph import Value
 from tfgraph_import.graph.types import DType
-from tfgraph_import.layers.binary import binary, maximum, minimum
+from tfgraph_import.layers.binary import binary, maximum, minimum, select
+from tfgraph_import.layers.checks import require_shape
+from tfgraph_import.layers.shape import expand_dims, reshape
 from tfgraph_import.layers.unary import cast, clip, leaky_relu, unary
 
 UNARY_OPS = {"Abs": "abs", "Neg": "neg", "Sign": "sign", "Floor": "floor", "Ceil": "ceil", "Round": "round"}
@@ -22,6 +24,10 @@ for _op, _name in UNARY_OPS.items():
 for _op, _name in BINARY_OPS.items():
     converter(_op)(partial(binary, _name))
 
+converter("SelectV2")(select)
+converter("NotEqual", ignore=["incompatible_shape_error"])(lambda a, b: ~binary("equal", a, b))
+converter("Erf")(partial(unary, "erf"))
+converter("Erfc")(partial(unary, "erfc"))
 converter("Greater")(lambda a, b: a > b)
 converter("GreaterEqual")(lambda a, b: a >= b)
 converter("Square")(lambda x: x * x)
@@ -38,6 +44,18 @@ def equal(a: Value, b: Value) -> Value:
 def squared_difference(a: Value, b: Value) -> Value:
     difference = a - b
     return difference * difference
+
+
+@converter("Select")
+def select_rows(condition: Value, chosen: Value, otherwise: Value) -> Value:
+    """A vector condition picks along the first axis."""
+    require_shape(otherwise.shape, chosen.shape, "the shape of the third input")
+    if condition.rank == 1 < chosen.rank:
+        require_shape(condition.shape, chosen.shape[:1], "the shape of the condition")
+        condition = expand_dims(condition, *range(1, chosen.rank))
+    elif condition.rank:
+        require_shape(condition.shape, chosen.shape, "the shape of the condition")
+    return reshape(select(condition, chosen, otherwise), chosen.shape)
 
 
 @converter("AddN")

@@ -1,0 +1,44 @@
+"""The largest elements along the last axis."""
+
+import numpy as np
+
+from tfgraph_import.errors import ModelError
+from tfgraph_import.graph import dims
+from tfgraph_import.graph.builder import apply_all
+from tfgraph_import.graph.dims import Dim
+from tfgraph_import.graph.graph import Layer, Value
+from tfgraph_import.graph.lowering import Wire, Writer
+from tfgraph_import.graph.types import INT64, Array, TensorType, normal_axis
+from tfgraph_import.layers.operands import check_kind, shape_from
+from tfgraph_import.layers.shape import reshape, vector
+
+
+class TopK(Layer):
+    """The k largest values in falling order, and their int64 indices. Of equal values, the first comes first."""
+
+    kind = "top_k"
+
+    def infer(self, x: Value, k: Value) -> list[TensorType]:
+        check_kind(x, "iuf")
+        (count,) = shape_from(k)
+        self._check(count, x.shape[normal_axis(-1, x.rank)])
+        shape = (*x.shape[:-1], count)
+        return [x.type.with_shape(shape), TensorType(INT64, shape)]
+
+    def compute(self, x: Array, k: Array) -> list[Array]:
+        self._check(k.item(), x.shape[-1])
+        indices = np.argsort(-x if x.dtype.kind == "f" else ~x, kind="stable")[..., : k.item()].astype(INT64)
+        return [np.take_along_axis(x, indices, -1), indices]
+
+    def lower(self, w: Writer, x: Wire, k: Wire) -> list[Wire]:
+        return w.ops("TopK", [x, k], 2, axis=-1)
+
+    @staticmethod
+    def _check(k: Dim, size: Dim) -> None:
+        if dims.at_least(-1, k) or dims.at_least(k, size + 1):
+            raise ModelError(f"cannot take the {k} largest of {size} elements")
+
+
+def top_k(x: Value, k: Value | Dim) -> list[Value]:
+    """Values and int64 indices."""
+    return apply_all(TopK(), x, reshape(vector([k]), [1]))
