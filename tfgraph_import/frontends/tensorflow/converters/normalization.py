@@ -7,9 +7,10 @@ from tfgraph_import.frontends.tensorflow.registry import converter
 from tfgraph_import.graph import dims
 from tfgraph_import.graph.graph import Value
 from tfgraph_import.layers.binary import maximum
-from tfgraph_import.layers.operands import as_value
+from tfgraph_import.layers.operands import as_value, check_rank
 from tfgraph_import.layers.reduce import reduce
 from tfgraph_import.layers.unary import cast, unary
+from tfgraph_import.recipes.normalization import lrn
 
 _OUTPUTS = ["y", "batch_mean", "batch_variance", "reserve_space_1", "reserve_space_2", "reserve_space_3"]
 
@@ -46,3 +47,11 @@ def fused_batch_norm(
             for old, new in zip((mean, variance), running)
         ]
     return [layout.back(cast(y, x.dtype)), *running, batch_mean, batch_variance, None]
+
+
+@converter("LRN")
+def local_response_norm(
+    x: Value, *, depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5
+) -> Value:
+    check_rank(x, 4)
+    return lrn(x, depth_radius, bias, alpha, beta)

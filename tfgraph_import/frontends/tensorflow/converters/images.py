@@ -1,0 +1,39 @@
+"""Ops that resample images."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from tfgraph_import.frontends.tensorflow.converters.convolution import Layout
+from tfgraph_import.frontends.tensorflow.registry import converter
+from tfgraph_import.graph.graph import Value
+from tfgraph_import.layers import image
+from tfgraph_import.recipes.resize import resize
+
+
+def resize_images(
+    method: str, x: Value, size: Value, *, align_corners: bool = False, half_pixel_centers: bool = False
+) -> Value:
+    return resize(x, size, method, align_corners, half_pixel_centers)
+
+
+converter("ResizeNearestNeighbor")(partial(resize_images, "nearest"))
+converter("ResizeBilinear")(partial(resize_images, "bilinear"))
+converter("ResizeBicubic")(partial(resize_images, "bicubic"))
+
+
+@converter("ResizeArea")
+def resize_area(x: Value, size: Value, *, align_corners: bool = False) -> Value:
+    return resize(x, size, "area", align_corners)
+
+
+@converter("DepthToSpace")
+def depth_to_space(x: Value, *, block_size: int, data_format: str = "NHWC") -> Value:
+    layout = Layout(data_format)
+    return layout.back(image.depth_to_space(layout.to_last(x), block_size))
+
+
+@converter("SpaceToDepth")
+def space_to_depth(x: Value, *, block_size: int, data_format: str = "NHWC") -> Value:
+    layout = Layout(data_format)
+    return layout.back(image.space_to_depth(layout.to_last(x), block_size))

@@ -1,0 +1,178 @@
+"""Resizing images shaped [batch, height, width, channels].
+
+Source positions are worked out in float32, step by step as TensorFlow does, since rounding decides which pixel is read.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import reduce as fold
+from typing import NamedTuple
+
+from tfgraph_import.errors import ModelError
+from tfgraph_import.graph import dims
+from tfgraph_import.graph.builder import apply
+from tfgraph_import.graph.dims import Dim
+from tfgraph_import.graph.graph import Value
+from tfgraph_import.graph.types import FLOAT32, INT64, kind_of
+from tfgraph_import.layers.binary import maximum, minimum, select
+from tfgraph_import.layers.checks import require, require_shape
+from tfgraph_import.layers.image import Resize, whole_factor
+from tfgraph_import.layers.operands import as_value, check_rank, entries
+from tfgraph_import.layers.reduce import reduce
+from tfgraph_import.layers.shape import Vector, arange, reshape, vector
+from tfgraph_import.layers.slicing import gather
+from tfgraph_import.layers.unary import cast, unary
+
+LONGEST_NATIVE_SIDE = 600
+"""ONNX Runtime rounds positions differently in the last bit. Along a longer side, that shows in the result."""
+PICTURE_CHANNELS = 4
+CUBIC_STEPS = 1024
+"""TensorFlow reads cubic weights from a table with this many steps to a pixel."""
+MOST_UNROLLED_TAPS = 16
+
+
+class _Axis(NamedTuple):
+    index: int
+    size: Dim
+    count: Value
+    """The size of the result."""
+    align_corners: bool
+    half_pixel_centers: bool
+
+    @property
+    def factor(self) -> int | None:
+        return whole_factor(self.size, entries(self.count)[0])
+
+    @property
+    def scale(self) -> Value:
+        size, count = as_value(self.size, FLOAT32), cast(self.count, FLOAT32)
+        if not self.align_corners:
+            return size / count
+        ends = cast(minimum(size, count) > 1, FLOAT32)
+        return (size - ends) / (count - ends)
+
+    def scaled(self, offset: float = 0) -> Value:
+        """Where in the input each pixel of the output, plus `offset`, falls."""
+        return (cast(arange(0, self.count), FLOAT32) + offset) * self.scale
+
+    @property
+    def centres(self) -> Value:
+        return self.scaled(0.5) - 0.5 if self.half_pixel_centers else self.scaled()
+
+    def pixels(self, x: Value, places: Value) -> Value:
+        """Places beyond an edge read that edge."""
+        return gather(x, maximum(minimum(cast(places, INT64), self.size - 1), 0), self.index, trusted=True)
+
+    def blend(self, x: Value, places: Value, weights: Value) -> Value:
+        """The weighted sums of the pixels at `places`. Both are shaped [count, taps]."""
+        taps, later_axes = places.shape[1], [1] * (3 - self.index)
+        if isinstance(taps, int) and taps <= MOST_UNROLLED_TAPS:
+            # One tap at a time keeps the rank, and so the layout in ONNX.
+            shape = [weights.shape[0], *later_axes]
+            terms = (self.pixels(x, places[:, tap]) * reshape(weights[:, tap], shape) for tap in range(taps))
+            return fold(operator.add, terms)
+        return reduce("sum", self.pixels(x, places) * reshape(weights, [*weights.shape, *later_axes]), [self.index + 1])
+
+
+def check_resizable(x: Value, size: Vector) -> Value:
+    """`size` as a vector, given that it is a height and a width that the images can take."""
+    check_rank(x, 4, "the images")
+    counts = vector(size)
+    require_shape(counts.shape, [2], "the length of the size")
+    require(vector(x.shape[1:3]) > 0, "the images must not be empty")
+    require(counts > 0, "the new height and width must be positive")
+    return reshape(counts, [2])
+
+
+def round_half_up(x: Value) -> Value:
+    whole = unary("floor", x)
+    return whole + cast(x - whole >= 0.5, x.dtype)
+
+
+def _nearest(x: Value, axis: _Axis) -> Value:
+    places = axis.scaled(0.5 * axis.half_pixel_centers)
+    return axis.pixels(x, round_half_up(places) if axis.align_corners else places)
+
+
+def _bilinear(x: Value, axis: _Axis) -> Value:
+    centres = axis.centres
+    floors = unary("floor", centres)
+    low, high = axis.pixels(x, floors), axis.pixels(x, unary("ceil", centres))
+    return low + (high - low) * reshape(centres - floors, [centres.shape[0], *[1] * (3 - axis.index)])
+
+
+def _bicubic(x: Value, axis: _Axis) -> Value:
+    centres, offsets = axis.centres[:, None], [-1, 0, 1, 2]
+    floors = unary("floor", centres)
+    places = floors + offsets
+    gap = unary("abs", unary("round", (centres - floors) * CUBIC_STEPS) / CUBIC_STEPS - offsets)
+    a = -0.5 if axis.half_pixel_centers else -0.75
+    weights = select(gap <= 1, ((a + 2) * gap - (a + 3)) * gap * gap + 1, (((gap - 5) * gap + 8) * gap - 4) * a)
+    if axis.half_pixel_centers:
+        # Only this mode leaves out what lies beyond an edge; the others repeat the edge.
+        weights = select((places >= 0) & (places < axis.size), weights, 0)
+        weights = weights / reduce("sum", weights, [1], keep_dims=True)
+    return axis.blend(x, places, weights)
+
+
+def _area(x: Value, axis: _Axis) -> Value:
+    starts, stops = axis.scaled()[:, None], axis.scaled(1)[:, None]
+    first, last = unary("floor", starts), unary("ceil", stops) - 1
+    places = first + cast(arange(0, reduce("max", last - first) + 1), FLOAT32)
+    overlaps = maximum(minimum(places + 1, stops) - maximum(places, starts), 0)
+    # A cell that lies within one pixel takes it whole, however its ends were rounded.
+    weights = select((places < starts) & (stops < places + 1), 1.0, overlaps / axis.scale)
+    return axis.blend(x, minimum(places, last), weights)
+
+
+_METHODS: dict[str, Callable[[Value, _Axis], Value]] = {
+    "nearest": _nearest,
+    "bilinear": _bilinear,
+    "bicubic": _bicubic,
+    "area": _area,
+}
+
+
+def _scales_exactly(axis: _Axis) -> bool:
+    return not axis.align_corners and axis.factor is not None and math.log2(axis.factor).is_integer()
+
+
+def _repeats_pixels(axis: _Axis) -> bool:
+    """Whether the nearest pixel is always the one at index // factor."""
+    factor = axis.factor
+    if factor is None or axis.align_corners:
+        return False
+    if axis.half_pixel_centers or _scales_exactly(axis):
+        return True
+    places = axis.scaled().constant
+    return places is not None and all(int(place) == pixel for pixel, place in enumerate(places[::factor]))
+
+
+def _interpolates_natively(axis: _Axis, channels: Dim) -> bool:
+    if isinstance(axis.size, int):
+        return axis.size <= LONGEST_NATIVE_SIDE or _scales_exactly(axis)
+    # A picture of unknown size may be huge, while a feature map is not.
+    return dims.at_least(channels, PICTURE_CHANNELS + 1) or _scales_exactly(axis)
+
+
+def resize(x: Value, size: Vector, method: str, align_corners: bool = False, half_pixel_centers: bool = False) -> Value:
+    """`method` is "nearest", which keeps the dtype, or "bilinear", "bicubic" or "area", which give float32."""
+    if align_corners and half_pixel_centers:
+        raise ModelError("align_corners and half_pixel_centers cannot both be set")
+    counts = check_resizable(x, size)
+    axes = [_Axis(index, x.shape[index], counts[index - 1], align_corners, half_pixel_centers) for index in (1, 2)]
+    if method != "nearest":
+        x = cast(x, FLOAT32)
+    if all(axis.factor == 1 for axis in axes):
+        return x
+    if method == "nearest" and kind_of(x.dtype) == "f" and x.dtype.itemsize <= 4 and all(map(_repeats_pixels, axes)):
+        return apply(Resize("nearest"), x, counts)
+    if method == "bilinear" and all(_interpolates_natively(axis, x.shape[3]) for axis in axes):
+        coordinates = "align_corners" if align_corners else "half_pixel" if half_pixel_centers else "asymmetric"
+        return apply(Resize("linear", coordinates), x, counts)
+    # Picking columns costs more than picking rows, so it is done while there are fewer rows.
+    rows = entries(counts)[0]
+    for axis in reversed(axes) if rows is not None and dims.at_least(rows, x.shape[1]) else axes:
+        x = _METHODS[method](x, axis)
+    return x
