@@ -14,6 +14,8 @@ def _kind(*kinds: str) -> Callable[[Node], bool]:
 
 PASSES: list[tuple[str, Callable[[Node], bool]]] = [
     ("loops", _kind("while", "if")),
+    ("simplify", _kind("while", "broadcast", "reduce", "transpose")),
+    ("linear", _kind("conv", "conv_transpose", "matmul")),
 ]
 """In order: a module here whose `rewrite` is a Pass, and a test for the nodes that make it worth loading."""
 

@@ -11,6 +11,7 @@ from tfgraph_import.layers.control import FOREVER, If, While, cond, loop
 from tfgraph_import.layers.lists import ListAppend, ListGet, ListReserve, ListSet, list_from_tensor
 from tfgraph_import.layers.operands import as_value
 from tfgraph_import.layers.pad import pad
+from tfgraph_import.layers.shape import expand_dims
 from tfgraph_import.layers.slicing import Gather, gather
 from tfgraph_import.layers.unary import cast
 from tfgraph_import.passes.matching import Uses, flattened, layer_of, operands, part, with_constant
@@ -151,9 +152,25 @@ class _Loop:
             if isinstance(node.layer, ListSet)
             else isinstance(node.layer, ListAppend) and len(node.inputs) == 2 and first.shape == (0,)
         )
-        elements = update.type.elements
-        uniform = elements and x.type.elements == elements and None not in (elements.shape or ())
-        return node.inputs[-1] if in_order and uniform and self.body.outputs.count(update) == 1 else None
+        return node.inputs[-1] if in_order and self._uniform(place) else None
+
+    def _overwritten(self, place: int, uses: Uses) -> Value | None:
+        """The item, if a list variable of one element is only ever written: Keras keeps the last step so."""
+        x, update, first = self.variables[place], self.updates[place], self.initial[place]
+        node = uses.only_user(x)
+        if not node or node is not update.node or uses.users.get(update) or not layer_of(first, ListReserve):
+            return None
+        writes = isinstance(node.layer, ListSet) and node.inputs[1].dims() == [0] and first.shape == (1,)
+        return node.inputs[2] if writes and self._uniform(place) else None
+
+    def _uniform(self, place: int) -> bool:
+        elements = self.updates[place].type.elements
+        alone = self.body.outputs.count(self.updates[place]) == 1
+        return (
+            alone
+            and elements == self.variables[place].type.elements
+            and None not in (elements and elements.shape or ())
+        )
 
     def _copied(self, stacked: Value) -> Value | None:
         """The tensor, if the loop only stacks its rows again."""
@@ -170,6 +187,7 @@ class _Loop:
         count, uses = len(self.variables), Uses(self.body)
         results = [_UNUSED] * len(self.wanted)
         stacked: dict[int, Value] = {}
+        lasts: dict[int, int] = {}
         finals = set()
         for place in (place for place, wanted in enumerate(self.wanted) if wanted):
             if place >= count:
@@ -183,6 +201,9 @@ class _Loop:
                 results[place] = cast(maximum(self.limit, 0), x.dtype) + self.counters[x]
             elif item := self._written_in_order(place, uses):
                 stacked[place] = item
+            elif (item := self._overwritten(place, uses)) and item in self.updates:
+                lasts[place] = self.updates.index(item)
+                finals.add(lasts[place])
             else:
                 finals.add(place)
         carried, body = self._needed(finals, list(stacked.values()))
@@ -196,6 +217,10 @@ class _Loop:
         outputs = loop(self.limit, self.start, [self.initial[place] for place in carried], step)
         for place, value in zip([*carried, *stacked], outputs):
             results[place] = value if place in carried or place >= count else self._as_list(place, value)
+        for place, variable in lasts.items():
+            last = outputs[carried.index(variable)]
+            ran = self.start & (self.limit > 0)
+            results[place] = list_from_tensor(expand_dims(last if ran.dims() == [True] else select(ran, last, 0), 0))
         return results
 
     def _needed(self, finals: set[int], stacked: list[Value]) -> tuple[list[int], Graph]:
