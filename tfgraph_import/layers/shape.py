@@ -12,8 +12,8 @@ from tfgraph_import.graph.builder import apply, apply_all, constant
 from tfgraph_import.graph.dims import Dim, Shape
 from tfgraph_import.graph.graph import Layer, Value
 from tfgraph_import.graph.lowering import Wire, Writer, with_wildcard
-from tfgraph_import.graph.types import INT64, Array, Ints, TensorType, normal_axis, same_dim
-from tfgraph_import.layers.checks import require_shape
+from tfgraph_import.graph.types import BOOL, INT64, Array, Ints, TensorType, normal_axis, same_dim
+from tfgraph_import.layers.checks import require, require_shape
 from tfgraph_import.layers.operands import (
     Operand,
     as_value,
@@ -208,6 +208,17 @@ def vector(items: Vector) -> Value:
     if not any(isinstance(item, Value) for item in items):
         return as_value(items, INT64)
     return concat([vector(item if isinstance(item, Value) else [item]) for item in items], 0)
+
+
+def as_dims(sizes: Vector, what: str) -> list[Dim]:
+    """Sizes as dims, even those that only a run can tell. None may be negative."""
+    values = vector(sizes)
+    require(values >= 0, f"{what} must not be negative")
+    known = entries(values)
+    if None not in known:
+        return [dim for dim in known if dim is not None]
+    # A dim is the size of some tensor, and an empty one costs nothing.
+    return list(full([0, values], False, BOOL).shape[1:])
 
 
 def reshape(x: Value, shape: Vector) -> Value:

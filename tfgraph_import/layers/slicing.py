@@ -12,6 +12,7 @@ from tfgraph_import.graph.dims import Dim
 from tfgraph_import.graph.graph import Layer, Value
 from tfgraph_import.graph.lowering import Wire, Writer
 from tfgraph_import.graph.types import INT64, Array, Ints, TensorType, normal_axis
+from tfgraph_import.layers.checks import require
 from tfgraph_import.layers.operands import Operand, as_value, check_kind, entries
 from tfgraph_import.layers.shape import Vector, expand_dims, vector
 from tfgraph_import.layers.unary import cast
@@ -53,11 +54,16 @@ class Slice(Layer):
     kind = "slice"
     moves_data = True
     axes: Ints
+    trusted: bool = False
+    """The steps are 1, and 0 <= start <= stop <= size has been checked, so each length is exactly stop - start."""
 
     def infer(self, x: Value, starts: Value, stops: Value, steps: Value) -> TensorType:
         shape = list(x.shape)
-        for axis, *bounds in zip(self.axes, entries(starts), entries(stops), entries(steps), strict=True):
-            shape[axis] = _length(shape[axis], *bounds)
+        for axis, start, stop, step in zip(self.axes, entries(starts), entries(stops), entries(steps), strict=True):
+            if self.trusted and start is not None and stop is not None:
+                shape[axis] = stop - start
+            else:
+                shape[axis] = _length(shape[axis], start, stop, step)
         return x.type.with_shape(shape)
 
     def compute(self, x: Array, starts: Array, stops: Array, steps: Array) -> Array:
@@ -132,6 +138,20 @@ def slice_axes(x: Value, axes: Sequence[int], starts: Vector, stops: Vector, ste
         for axis, start, stop, step in zip(axes, *map(entries, bounds), strict=True)
     ]
     return x if all(whole) else apply(Slice(tuple(axes)), x, *bounds)
+
+
+def crop(x: Value, starts: Sequence[Dim], sizes: Sequence[Dim]) -> Value:
+    """The box with that corner and those sizes, which must lie within `x`."""
+    axes = [axis for axis, box in enumerate(zip(starts, sizes, strict=True)) if box != (0, x.shape[axis])]
+    if not axes:
+        return x
+    margins = [dim for axis in axes for dim in (starts[axis], sizes[axis], x.shape[axis] - starts[axis] - sizes[axis])]
+    require(
+        vector([dim for dim in margins if not dims.at_least(dim, 0)]) >= 0,
+        f"a slice of size {list(sizes)} at {list(starts)} does not lie within the shape {list(x.shape)}",
+    )
+    bounds = [starts[axis] for axis in axes], [starts[axis] + sizes[axis] for axis in axes], [1] * len(axes)
+    return apply(Slice(tuple(axes), trusted=True), x, *map(vector, bounds))
 
 
 def reverse(x: Value, axes: Sequence[int]) -> Value:

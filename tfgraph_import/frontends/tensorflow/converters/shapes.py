@@ -14,8 +14,7 @@ from tfgraph_import.layers import shape
 from tfgraph_import.layers.binary import equal, select
 from tfgraph_import.layers.checks import require, require_shape
 from tfgraph_import.layers.operands import as_value, check_rank, shape_of, static, static_axis, static_size
-from tfgraph_import.layers.reduce import reduce
-from tfgraph_import.layers.unary import cast
+from tfgraph_import.recipes import shapes
 
 
 @converter("Shape")
@@ -64,7 +63,7 @@ def transpose(x: Value, order: Value) -> Value:
 
 @converter("Fill", ignore=["index_type"])
 def fill(target: Value, value: Value) -> Value:
-    return shape.broadcast(shape.reshape(value, ()), target)
+    return shapes.fill(target, value)
 
 
 @converter("ZerosLike")
@@ -79,21 +78,17 @@ def ones_like(x: Value) -> Value:
 
 @converter("BroadcastTo")
 def broadcast_to(x: Value, target: Value) -> Value:
-    result = shape.broadcast(x, target)
-    require_shape(target.shape, [result.rank], "the length of the shape")
-    require(equal(shape_of(result), shape.vector(target)), "the input is larger than the shape to broadcast to")
-    return result
+    return shapes.broadcast_to(x, target)
+
+
+@converter("BroadcastArgs")
+def broadcast_args(first: Value, second: Value) -> Value:
+    return shapes.broadcast_args(first, second)
 
 
 @converter("Tile")
 def tile(x: Value, multiples: Value) -> Value:
-    require_shape(multiples.shape, [x.rank], "the shape of the multiples")
-    if not x.rank:
-        return x
-    times = shape.vector(multiples)
-    spaced = shape.reshape(x, [size for dim in x.shape for size in (1, dim)])
-    repeated = shape.broadcast(spaced, shape.stack([times, shape_of(x)], 1))
-    return shape.reshape(repeated, times * shape_of(x))
+    return shapes.tile(x, multiples)
 
 
 @converter("Range")
@@ -134,7 +129,26 @@ def split_v(x: Value, sizes: Value, axis: Value, *, num_split: int) -> list[Valu
     check_rank(sizes, 1, "the sizes")
     if static_size(sizes.shape[0], "the number of sizes") != num_split:
         raise ModelError(f"there are {sizes.shape[0]} sizes for {num_split} parts")
-    along, parts = static_axis(axis, x.rank), shape.vector(sizes)
-    is_rest = cast(equal(parts, -1), INT64)
-    require(reduce("sum", is_rest) <= 1, "only one size may be -1")
-    return shape.split(x, parts + is_rest * (x.shape[along] - reduce("sum", parts)), along)
+    return shapes.split_with_rest(x, sizes, static_axis(axis, x.rank))
+
+
+@converter("SpaceToBatchND")
+def space_to_batch_nd(x: Value, block: Value, paddings: Value) -> Value:
+    return shapes.space_to_batch(x, block, paddings)
+
+
+@converter("BatchToSpaceND")
+def batch_to_space_nd(x: Value, block: Value, crops: Value) -> Value:
+    return shapes.batch_to_space(x, block, crops)
+
+
+@converter("SpaceToBatch")
+def space_to_batch(x: Value, paddings: Value, *, block_size: int) -> Value:
+    check_rank(x, 4)
+    return shapes.space_to_batch(x, constant([block_size] * 2, INT64), paddings)
+
+
+@converter("BatchToSpace")
+def batch_to_space(x: Value, crops: Value, *, block_size: int) -> Value:
+    check_rank(x, 4)
+    return shapes.batch_to_space(x, constant([block_size] * 2, INT64), crops)
