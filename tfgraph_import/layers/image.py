@@ -62,7 +62,9 @@ class Resize(Layer):
         attributes: dict[str, Any] = {"mode": self.method, "coordinate_transformation_mode": self.coordinates}
         held = w.stored(x, IMAGE_LAYOUT)
         if None in factors:
-            result = w.op("Resize", held, None, None, size, axes=[2, 3], **attributes)
+            kept = [x.shape[0], x.shape[3]]
+            shape = w.op("Concat", kept, size, axis=0) if None in counts else [*kept, *counts]
+            result = w.op("Resize", held, None, None, shape, **attributes)
         else:
             result = w.op("Resize", held, None, np.array([1, 1, *factors], FLOAT32), nearest_mode="floor", **attributes)
         return result.laid_out(IMAGE_LAYOUT)
