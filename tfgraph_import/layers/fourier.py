@@ -1,0 +1,206 @@
+"""Discrete Fourier transforms."""
+
+from typing import Any
+
+import numpy as np
+
+from tfgraph_import.errors import ModelError
+from tfgraph_import.graph import dims
+from tfgraph_import.graph.builder import apply
+from tfgraph_import.graph.dims import Dim
+from tfgraph_import.graph.graph import Layer, Value
+from tfgraph_import.graph.lowering import Wire, Writer
+from tfgraph_import.graph.types import FLOAT32, FLOAT64, INT64, Array, TensorType
+from tfgraph_import.layers.checks import require
+from tfgraph_import.layers.complex import array_as_pairs, array_from_pairs, as_pairs, from_pairs
+from tfgraph_import.layers.operands import shape_from
+from tfgraph_import.layers.shape import Vector, expand_dims, move_axis, squeeze, vector
+from tfgraph_import.layers.slicing import gather
+from tfgraph_import.limits import check_tensor_size
+
+LONGEST_DIRECT = 128
+"""Up to this length one matrix product is faster than two smaller ones."""
+LARGEST_BASIS = 1 << 21
+"""The most numbers to store for one transform."""
+
+
+def _bins(length: Any) -> Any:
+    """How many frequencies a real signal has."""
+    return length // 2 + dims.minimum(length, 1)
+
+
+def _real_form(matrix: Array) -> Array:
+    """Complex [..., out, in] as real [..., out, part, part, in]."""
+    return np.stack([np.stack([matrix.real, -matrix.imag], -2), np.stack([matrix.imag, matrix.real], -2)], -3)
+
+
+def _fitted(w: Writer, x: Wire, axis: int, size: Wire) -> Wire:
+    """Cropped or padded with zeros."""
+    x = w.op("Slice", x, [0], size, [axis])
+    missing = size - w.op("Shape", x, start=axis, end=axis + 1)
+    return w.op("Pad", x, w.op("Concat", [0], missing, axis=0), None, [axis])
+
+
+class Fourier(Layer):
+    """One of NumPy's fft, ifft, rfft and irfft, of a signal that is cropped or padded with zeros to fit `length`.
+
+    Tensors are [..., samples, parts], with one part for real numbers and two for complex ones.
+    """
+
+    kind = "fourier"
+    op: str
+
+    @property
+    def parts(self) -> tuple[int, int]:
+        """Of the input and of the output."""
+        return {"fft": (2, 2), "ifft": (2, 2), "rfft": (1, 2), "irfft": (2, 1)}[self.op]
+
+    @property
+    def inverse(self) -> bool:
+        return self.op.startswith("i")
+
+    def _count(self, length: Any) -> Any:
+        return _bins(length) if self.op == "rfft" else length
+
+    def infer(self, x: Value, length: Value) -> TensorType:
+        if x.dtype not in (FLOAT32, FLOAT64) or x.rank < 2 or x.shape[-1] != self.parts[0]:
+            raise ModelError(f"{self.op} cannot transform {x.type}")
+        (size,) = shape_from(length)
+        count = dims.fresh() if length.known is None else self._count(size)
+        return TensorType(x.dtype, (*x.shape[:-2], count, self.parts[1]))
+
+    def compute(self, x: Array, length: Array) -> Array:
+        shape = (*x.shape[:-2], self._count(length.item()), self.parts[1])
+        check_tensor_size(shape, x.itemsize)
+        if not x.size or 0 in shape:
+            return np.zeros(shape, x.dtype)
+        result = getattr(np.fft, self.op)(x[..., 0] if self.op == "rfft" else array_from_pairs(x), length.item())
+        return result[..., None] if self.op == "irfft" else array_as_pairs(result)
+
+    def lower(self, w: Writer, x: Wire, length: Wire) -> Wire:
+        """ONNX Runtime's DFT is several times slower than products with a stored basis, so it is the last resort."""
+        batch, size = x.shape[:-2], x.shape[-2]
+        known = 0 if length.constant is None or size == 0 else int(length.constant.item())
+        used = _bins(known) if self.op == "irfft" else known
+        used = min(used, size) if isinstance(size, int) else used
+        stride = self._stride(known, used)
+        if stride is None:
+            return self._lower_dft(w, x, length)
+        padded = used + -used % stride
+        signal = x if size == padded else _fitted(w, x, len(batch), w.size(padded))
+        rows = w.reshape(signal, [dims.product(batch), padded * self.parts[0]])
+        count, parts = self._count(known), self.parts[1]
+        if self.op == "irfft":
+            rows = rows * np.repeat(self._weights(known, padded), 2).astype(x.dtype)
+        if stride == 1:
+            basis = self._basis(known, np.arange(count)[:, None] * np.arange(used))[:, :parts, : self.parts[0]]
+            matrix = basis.transpose(3, 2, 0, 1).reshape(used * self.parts[0], count * parts).astype(x.dtype)
+            return w.reshape(w.op("MatMul", rows, matrix / self._divisor(known)), [*batch, count, parts])
+        columns = self._two_steps(w, w.op("Transpose", rows), dims.product(batch), known, padded, stride)
+        return w.reshape(columns, [count, parts, *batch]).laid_out([len(batch), len(batch) + 1, *range(len(batch))])
+
+    def _stride(self, length: int, used: int) -> int | None:
+        """The factor of the length that needs the smallest bases: 1 for a single step, None if all are too large."""
+        sizes = {1: used * self._count(length) * self.parts[0] * self.parts[1]}
+        for stride in range(2, 65) if length > LONGEST_DIRECT else ():
+            if length % stride == 0:
+                first = length // stride * -(-used // stride) * 2 * self.parts[0]
+                # Each number of the first basis is used `stride` times, and each of the second once.
+                sizes[stride] = first + self._count(length) * stride * 2 * self.parts[1]
+        work = {step: size + (step > 1) * length * (used // step) * 2 * self.parts[0] for step, size in sizes.items()}
+        return min((step for step in sizes if 0 < sizes[step] <= LARGEST_BASIS), key=work.__getitem__, default=None)
+
+    def _divisor(self, length: int) -> int:
+        return length if self.inverse else 1
+
+    @staticmethod
+    def _weights(length: int, count: int) -> Array:
+        """How often each frequency of a real signal stands in its whole spectrum."""
+        weights: Array = np.clip(length + 1 - 2 * np.arange(count), 0, 2)
+        weights[0] = 1
+        return weights
+
+    def _basis(self, length: int, turns: Array) -> Array:
+        roots = np.exp((2j if self.inverse else -2j) * np.pi * np.arange(length) / length)
+        if length % 2 == 0:
+            # Exactly real, so that the phase of a real signal's highest frequency has one sign.
+            roots[length // 2] = -1
+        return _real_form(roots[turns % length])
+
+    def _two_steps(self, w: Writer, columns: Wire, batch: Dim, length: int, size: int, stride: int) -> Wire:
+        """Cooley and Tukey's factorisation, from [size * parts, batch] to [count, parts * batch].
+
+        The first product transforms each of `stride` interleaved signals. The second merges them, and has the twiddle
+        factors in its basis. With the batch last, nothing needs rearranging between the two.
+        """
+        (given, wanted), count = self.parts, self._count(length)
+        short, steps = length // stride, size // stride
+        rounds = -(-count // short)
+        first = self._basis(short, np.arange(short)[:, None] * np.arange(steps))[:, :, :given] / self._divisor(length)
+        frequencies = np.arange(short)[:, None] + short * np.arange(rounds)
+        second = self._basis(length, frequencies[..., None] * np.arange(stride))[:, :, :wanted]
+        if given == 2:
+            columns = w.op("Transpose", w.reshape(columns, [size, 2, batch]), perm=(1, 0, 2))
+        columns = w.reshape(columns, [given * steps, stride * batch])
+        columns = w.op("MatMul", first.reshape(short * 2, given * steps).astype(columns.dtype), columns)
+        columns = w.reshape(columns, [short, 2 * stride, batch])
+        columns = w.op("MatMul", second.reshape(short, rounds * wanted, 2 * stride).astype(columns.dtype), columns)
+        order = np.argsort(frequencies.ravel())[:count]
+        return w.op("Gather", w.reshape(columns, [short * rounds, wanted * batch]), order)
+
+    def _lower_dft(self, w: Writer, x: Wire, length: Wire) -> Wire:
+        """In float64, as the float32 kernel is off by 1e-3 for lengths that are not powers of two."""
+        batch, (given, wanted) = x.shape[:-2], self.parts
+        at_least_one = w.op("Max", length, [1])
+        signal = w.reshape(w.cast(x, FLOAT64), [dims.product(batch), x.shape[-2], given])
+        signal = _fitted(w, signal, 1, at_least_one)
+        if self.op == "irfft":
+            places = w.op("Range", 0, w.op("Squeeze", at_least_one), 1)
+            weights = w.op("Clip", length + 1 - places * 2, 0, 2) - w.cast(w.equal(places, 0), INT64)
+            weights = w.op("Max", weights, w.cast(w.equal(places, 0), INT64))
+            signal = signal * w.op("Unsqueeze", w.cast(weights, FLOAT64), [1])
+        count = length / 2 + w.op("Min", length, [1]) if self.op == "rfft" else length
+        spectrum = w.op("DFT", signal, inverse=int(self.inverse))
+        spectrum = w.op("Slice", spectrum, [0, 0], w.op("Concat", count, [wanted], axis=0), [1, 2])
+        shape = w.op("Concat", w.sizes(batch), count, [wanted], axis=0)
+        return w.cast(w.op("Reshape", spectrum, shape, allowzero=1), x.dtype)
+
+
+def fourier(op: str, x: Value, length: Vector) -> Value:
+    """On tensors of [..., samples, parts]; `length` has one entry."""
+    return apply(Fourier(op), x, vector(length))
+
+
+def _lengths(x: Value, lengths: Vector) -> list[Value]:
+    """One vector for each transformed axis."""
+    sizes = vector(lengths)
+    count = len(shape_from(sizes))
+    if not 0 < count <= x.rank:
+        raise ModelError(f"cannot transform {count} axes of a tensor of shape {list(x.shape)}")
+    require(sizes >= 0, "the length of a Fourier transform must not be negative")
+    return [gather(sizes, [place]) for place in range(count)]
+
+
+def _along_axes(op: str, pairs: Value, lengths: list[Value], last: int) -> Value:
+    for axis, length in enumerate(lengths, last + 1 - len(lengths)):
+        pairs = move_axis(fourier(op, move_axis(pairs, axis, -2), length), -2, axis)
+    return pairs
+
+
+def fft(z: Value, axes: int = 1, inverse: bool = False) -> Value:
+    """Over that many last axes."""
+    if z.rank < axes:
+        raise ModelError(f"cannot transform {axes} axes of a tensor of shape {list(z.shape)}")
+    return from_pairs(_along_axes("ifft" if inverse else "fft", as_pairs(z), _lengths(z, z.shape[-axes:]), -2))
+
+
+def rfft(x: Value, lengths: Vector) -> Value:
+    """Over the last axes, one for each length. They are first cropped or padded with zeros."""
+    *outer, inner = _lengths(x, lengths)
+    return from_pairs(_along_axes("fft", fourier("rfft", expand_dims(x, -1), inner), outer, -3))
+
+
+def irfft(z: Value, lengths: Vector) -> Value:
+    """The inverse of `rfft`: the lengths are those of the result."""
+    *outer, inner = _lengths(z, lengths)
+    return squeeze(fourier("irfft", _along_axes("ifft", as_pairs(z), outer, -3), inner), [-1])
