@@ -1,15 +1,198 @@
-"""Which tensors a user most likely wants as outputs."""
+"""Which tensors a user most likely wants as outputs.
 
-from collections.abc import Mapping
+They are the last tensors that compute something from the inputs, once everything that only trains, saves, logs or
+checks the model is set aside.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tfgraph_import.errors import UsageError
+from tfgraph_import.frontends.tensorflow.input_types import PLACEHOLDERS, READERS
 from tfgraph_import.frontends.tensorflow.nodes import Ref, parse_ref
+
+_STRING = 7
+# Kinds of op.
+_UPDATES = r"(Resource)?(Sparse)?Apply[A-Z].*"
+_STORES = (
+    rf"{_UPDATES}|Assign.*|(Resource)?Scatter(Nd)?(Add|Sub|Update)|Save.*|Restore.*|MergeV2Checkpoints|StackPush.*|"
+    r"Queue(Enqueue|Close).*|.*Iterator(V2|ToStringHandle)?|.*Dataset(V\d)?|InitializeTable.*|LookupTableI.*"
+)
+_WATCHES = r".*Summary(V2)?|Assert|NoOp|PrintV2|WriteFile|VarIsInitializedOp|IsVariableInitialized|ControlTrigger"
+_WEIGHTED = r".*(Conv[23]D|Conv2d|MatMul|Einsum|LSTM|GRU).*"
+_VARIABLES = r"Variable(V2)?|VarHandleOp"
+_IGNORES_VALUES = r"ShapeN?|Size|Rank|ZerosLike|OnesLike"
+_MEASURES = r"Mean|Sum|Min|Max|Prod|All|Any|L2Loss|(Not)?Equal|(Less|Greater)(Equal)?|Is(Nan|Inf|Finite)|InTopK(V2)?"
+_LOSSES = r".*CrossEntropyWithLogits|CTCLoss(V2)?"
+_PREPARES_A_LOSS = r"Log|Log1p|Cast|ArgMax|CheckNumerics(V2)?|Print|StopGradient"
+_GUARDS_A_LOGARITHM = r"Add(V2)?|Sub|Minimum|Maximum|ClipByValue"
+_PASSES_STRINGS = r"Identity|(Stateful)?PartitionedCall|LookupTableFind.*|Gather(V2)?"
+_PAIRS = r"TopK(V2)?|Unique(V2)?|MaxPoolWithArgmax|NonMaxSuppressionV4"
+# Names that TensorFlow or custom gives.
+_GRADIENT_SCOPE = r"(^|/)(gradients|gradient_tape)(_\d+)?/"
+_LOSS_SCOPE = r"(?i).*?(loss|entropy|xent|accuracy|metric|psnr|ssim|_error|absolute_difference)[^/]*/"
+_OUTPUT_NAME = r"(?i)(output|prediction|logit)s?"
 
 
 def likely_outputs(nodes: Mapping[str, Any]) -> list[Ref]:
-    used = {parse_ref(text.lstrip("^"))[0] for node in nodes.values() for text in node.input}
-    ends = [(name, 0) for name, node in nodes.items() if name not in used and node.input and node.op != "NoOp"]
-    if not ends:
+    """In the order of the file."""
+    graph = _Dataflow(nodes)
+    chosen = _Roles(graph).outputs() or graph.plain_ends()
+    if not chosen:
         raise UsageError("no node looks like an output; name them with outputs= or --outputs")
-    return ends
+    return [(name, port) for name, node in nodes.items() if name in chosen for port in range(_port_count(node))]
+
+
+def _port_count(node: Any) -> int:
+    """How many of an op's outputs are results; the others, such as a batch norm's statistics, serve training."""
+    attrs = node.attr
+    if node.op in ("Split", "SplitV", "Unpack"):
+        return min(max((attrs[name].i for name in ("num_split", "num") if name in attrs), default=1), 4096)
+    listed = "T" if node.op in ("IdentityN", "While", "StatelessWhile") else "Tout"
+    if listed in attrs and attrs[listed].HasField("list"):
+        return len(attrs[listed].list.type)
+    return 4 if node.op == "CombinedNonMaxSuppression" else 2 if re.fullmatch(_PAIRS, node.op) else 1
+
+
+class _Dataflow:
+    """The edges of a graph that may be broken. Faults are left for the importer to name."""
+
+    def __init__(self, nodes: Mapping[str, Any]) -> None:
+        self.nodes = nodes
+        self.kinds: dict[str, str] = {name: node.op for name, node in nodes.items()}
+        self.inputs: dict[str, list[Ref]] = {}
+        self.users: dict[str, list[str]] = defaultdict(list)
+        self.followers: dict[str, list[str]] = defaultdict(list)
+        """By control edges."""
+        self._of_kind: dict[str, list[str]] = defaultdict(list)
+        for name, node in nodes.items():
+            self._of_kind[self.kinds[name]].append(name)
+            self.inputs[name] = refs = []
+            for text in node.input:
+                if text.startswith("^"):
+                    self.followers[text[1:]].append(name)
+                else:
+                    refs.append(parse_ref(text))
+                    self.users[refs[-1][0]].append(name)
+
+    def matching(self, pattern: str) -> set[str]:
+        return {name for kind, names in self._of_kind.items() if re.fullmatch(pattern, kind) for name in names}
+
+    def after(self, starts: Iterable[str], avoiding: set[str] | frozenset[str] = frozenset()) -> set[str]:
+        """The nodes themselves, and all that use their values."""
+        found = set(starts) - avoiding
+        pending = list(found)
+        while pending:
+            for user in self.users.get(pending.pop(), ()):
+                if user not in found and user not in avoiding:
+                    found.add(user)
+                    pending.append(user)
+        return found
+
+    def before(self, starts: Iterable[str], avoiding: set[str] | frozenset[str] = frozenset()) -> set[str]:
+        """All that these nodes use, directly or not."""
+        found: set[str] = set()
+        pending = list(starts)
+        while pending:
+            for name, _ in self.inputs.get(pending.pop(), ()):
+                if name not in found and name not in avoiding:
+                    found.add(name)
+                    pending.append(name)
+        return found
+
+    def inside_control_flow(self) -> set[str]:
+        """The nodes in TF1's branches and loops, whose values do not exist on every run."""
+        loops = self.after(self.matching("(Ref)?Enter"), self.matching("(Ref)?Exit"))
+        switches = self.matching("(Ref)?Switch") - loops
+        branches = self.after(switches, self.matching("(Ref)?Merge"))
+        # What a branch makes from constants alone is tied to it only by a control edge.
+        tied = {follower for name in branches for follower in self.followers.get(name, ())}
+        return loops | branches | self.after(tied, self.matching("(Ref)?Merge"))
+
+    def plain_ends(self) -> set[str]:
+        ends = {name for name, refs in self.inputs.items() if refs and name not in self.users}
+        return ends - self.matching(f"{_STORES}|{_WATCHES}") - self.inside_control_flow()
+
+
+class _Roles:
+    def __init__(self, graph: _Dataflow) -> None:
+        self.graph = graph
+        self.gradients = {name for name in graph.nodes if "gradient" in name and re.search(_GRADIENT_SCOPE, name)}
+        self.training = bool(graph.matching(f"{_UPDATES}|{_LOSSES}") or (self.gradients and graph.matching(_STORES)))
+        self.gradients = graph.after(self.gradients) if self.training else set()
+        self.fed = graph.matching("|".join((*PLACEHOLDERS, "PlaceholderWithDefault", *READERS)))
+        missing = graph.users.keys() - graph.nodes.keys()
+        sources = self.fed | missing | graph.matching("Random.*|TruncatedNormal|ReadFile|ReaderRead.*")
+        self.live = graph.after(sources, graph.matching(f"{_IGNORES_VALUES}|Restore.*"))
+        """Depends on the values of an input."""
+        self.layers = (graph.matching(_WEIGHTED) & self.live) - self.gradients
+        self.variables = graph.matching(_VARIABLES)
+        self.learned = graph.after(self.layers | self.variables) & self.live
+        self.body = graph.before(self.layers) | self.layers
+        self.losses = self._losses() if self.training else set()
+
+    def outputs(self) -> set[str]:
+        graph = self.graph
+        stores, watches = graph.matching(_STORES), graph.matching(_WATCHES)
+        ends = {name for name in graph.nodes if name not in graph.users}
+        # What feeds only a store, such as a moving average, is not shown to anyone.
+        hidden = stores | self.gradients
+        shown = graph.before(ends - hidden, hidden) | ends
+        loose = ends - graph.followers.keys()
+        aside = hidden | watches | self.losses | self.fed | graph.inside_control_flow()
+        aside |= graph.after(graph.matching(r".*Summary(V2)?|Save.*"))
+        aside |= {name for name in graph.matching(_PASSES_STRINGS) if self._holds_strings(name)}
+
+        candidates = (shown & self.live) - aside - self._by_products(loose, aside)
+        if self.learned:
+            candidates &= self.learned if self.variables else self.learned | loose
+        # A loop has an Exit for its counter too.
+        candidates = candidates - graph.matching("(Ref)?Exit") or candidates
+        candidates &= graph.nodes.keys()
+        chosen = candidates - graph.before(candidates)
+        if self.training:
+            compared = {name for loss in self.losses - self.gradients for name, _ in graph.inputs[loss]}
+            named = {name for name in candidates if re.fullmatch(_OUTPUT_NAME, name)}
+            return chosen | named | (compared & candidates) - graph.before(self.layers)
+        # Somebody made a last copy to give a tensor a name, even if it holds only a shape or a constant.
+        copies = (graph.matching("Identity") & loose) - aside - graph.after(self.variables, self.live)
+        copies = {name for name in copies if not name.endswith("/read")}
+        return chosen - graph.before(copies & self.live) | copies
+
+    def _holds_strings(self, name: str) -> bool:
+        attrs = self.graph.nodes[name].attr
+        attr = next((attrs[key] for key in ("Tout", "Tparams", "T") if key in attrs), None)
+        return attr is not None and {attr.type, *attr.list.type} - {0} == {_STRING}
+
+    def _by_products(self, loose: set[str], aside: set[str]) -> set[str]:
+        """Statistics and comparisons that exist for a summary, an assertion or a loss."""
+        graph = self.graph
+        for_results = graph.before((loose & self.live) - aside) | loose | self.body
+        found = graph.after(graph.matching(_MEASURES) - for_results, for_results)
+        found |= graph.matching(_PREPARES_A_LOSS) - for_results
+        guards = graph.matching(_GUARDS_A_LOGARITHM) - for_results
+        steps = found & graph.matching("Log")
+        while steps := {name for step in steps for name, _ in graph.inputs[step] if name in guards} - found:
+            steps = {name for name in steps if any(source not in self.live for source, _ in graph.inputs[name])}
+            found |= steps
+        return found
+
+    def _losses(self) -> set[str]:
+        """What comes after the last layer and uses a label, compares two tensors, or lies in a loss's name scope."""
+        graph = self.graph
+        starts = graph.matching(_LOSSES)
+        for_layers = {ref for name in self.body if name in graph.inputs for ref in graph.inputs[name]}
+        scopes = {name: found[0] for name in graph.nodes if (found := re.match(_LOSS_SCOPE, name))}
+        model_scopes = {scopes[name] for name in self.layers if name in scopes}
+        for name in graph.nodes.keys() - self.body:
+            refs = graph.inputs[name]
+            kinds = [graph.kinds.get(source) for source, _ in refs]
+            labelled = self.layers and any(ref[0] in self.fed and ref not in for_layers for ref in refs)
+            squared = graph.kinds[name] == "SquaredDifference" and not {"Mean", "StopGradient"}.intersection(kinds)
+            users = {graph.kinds[user] for user in graph.users.get(name, ())}
+            difference = graph.kinds[name] == "Sub" and users & {"Square", "Abs", "Pow", "L2Loss"}
+            if labelled or squared or difference or (name in scopes and scopes[name] not in model_scopes):
+                starts.add(name)
+        return graph.after(starts, self.body)
