@@ -12,8 +12,7 @@ from tfgraph_import.graph.lowering import Wire, Writer
 from tfgraph_import.graph.types import BOOL, INT64, Array, TensorType
 from tfgraph_import.layers.checks import require_shape
 from tfgraph_import.layers.operands import check_kind, check_rank, common_type
-from tfgraph_import.layers.shape import reshape
-from tfgraph_import.layers.unary import cast
+from tfgraph_import.layers.shape import merge_leading, vector
 
 _COMBINERS: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 
@@ -103,6 +102,4 @@ def distinct(x: Value) -> list[Value]:
 def scatter(op: str, x: Value, rows: Value, updates: Value) -> Value:
     """`op` is "set", "add", "mul", "max" or "min". `rows` has any shape, and the caller checks that they lie in `x`."""
     require_shape(updates.shape, (*rows.shape, *x.shape[1:]), "the shape of the updates")
-    count = dims.product(rows.shape)
-    flat = reshape(updates, (dims.product(updates.shape[: rows.rank]), *updates.shape[rows.rank :]))
-    return apply(Scatter(op), x, reshape(cast(rows, INT64), [count]), flat)
+    return apply(Scatter(op), x, vector(rows), merge_leading(updates, rows.rank))

@@ -204,7 +204,7 @@ def vector(items: Vector) -> Value:
     """An int64 vector."""
     if isinstance(items, Value):
         check_kind(items, "iu", "a list of sizes or indices")
-        return cast(items if items.rank == 1 else reshape(items, [-1]), INT64)
+        return cast(items if items.rank == 1 else merge_leading(items, items.rank), INT64)
     if not any(isinstance(item, Value) for item in items):
         return as_value(items, INT64)
     return concat([vector(item if isinstance(item, Value) else [item]) for item in items], 0)
@@ -233,6 +233,11 @@ def reshape(x: Value, shape: Vector) -> Value:
             # A constant target, if there is one, spares the run from computing it.
             shape = with_wildcard(target)
     return apply(Reshape(), x, vector(shape))
+
+
+def merge_leading(x: Value, count: int) -> Value:
+    """The first `count` axes become one."""
+    return reshape(x, (dims.product(x.shape[:count]), *x.shape[count:]))
 
 
 def expand_dims(x: Value, *axes: int) -> Value:

@@ -45,7 +45,7 @@ def equal_groups(x: Value) -> list[Value]:
 
 
 def unique(x: Value) -> tuple[Value, Value, Value]:
-    """A vector's values in order of first appearance, and as int64 each element's place among them, and their counts."""
+    """The values in order of first appearance; as int64, the place of each element among them, and their counts."""
     firsts, groups, counts = equal_groups(x)
     return gather(x, firsts, trusted=True), groups, counts
 

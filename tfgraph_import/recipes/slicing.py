@@ -13,7 +13,7 @@ from tfgraph_import.layers.checks import require, require_shape
 from tfgraph_import.layers.operands import Operand, as_value, check_kind, check_rank, entries, static_size
 from tfgraph_import.layers.pad import pad
 from tfgraph_import.layers.reduce import reduce
-from tfgraph_import.layers.shape import arange, as_dims, concat, full, reshape, transpose, vector
+from tfgraph_import.layers.shape import arange, as_dims, concat, full, merge_leading, reshape, transpose, vector
 from tfgraph_import.layers.slicing import END, crop, gather, slice_axes
 from tfgraph_import.layers.unary import cast
 
@@ -99,7 +99,7 @@ def batch_gather(x: Value, indices: Value, axis: int, batch_dims: int = 0) -> Va
     return transpose(picked, [*order, *range(middle, picked.rank)])
 
 
-def flat_indices(indices: Value, shape: Sequence[Dim]) -> Value:
+def flat_indices(indices: Value, shape: Sequence[Dim | Value]) -> Value:
     """Coordinates along the last axis of `indices`, as places in a flattened tensor of that shape."""
     wide = cast(indices, INT64)
     flat = wide[..., 0] if shape else full(indices.shape[:-1], 0, INT64)
@@ -118,7 +118,7 @@ def addressed_rows(x: Value, indices: Value, skip_outside: bool) -> tuple[Value,
     if not 0 <= depth <= x.rank:
         raise ModelError(f"indices of shape {list(indices.shape)} do not fit a tensor of shape {list(x.shape)}")
     addressed, count = x.shape[:depth], dims.product(x.shape[:depth])
-    table, rows = reshape(x, (count, *x.shape[depth:])), flat_indices(indices, addressed)
+    table, rows = merge_leading(x, depth), flat_indices(indices, addressed)
     inside = within(indices, vector(addressed))
     if skip_outside and depth:
         return pad(table, [(0, 1), *[(0, 0)] * (table.rank - 1)]), select(reduce("min", inside, [-1]), rows, count)

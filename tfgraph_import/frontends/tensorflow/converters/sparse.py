@@ -1,0 +1,109 @@
+"""Sparse tensors, each given as its indices, values and dense shape."""
+
+from __future__ import annotations
+
+import math
+
+from tfgraph_import.frontends.tensorflow.registry import converter
+from tfgraph_import.graph.graph import Value
+from tfgraph_import.graph.types import BOOL, FLOAT32, INT64, is_half
+from tfgraph_import.layers.binary import equal, maximum, select
+from tfgraph_import.layers.checks import require, require_shape
+from tfgraph_import.layers.complex import conjugate
+from tfgraph_import.layers.indexing import scatter
+from tfgraph_import.layers.operands import as_value, check_rank, shape_of
+from tfgraph_import.layers.pad import pad
+from tfgraph_import.layers.reduce import reduce
+from tfgraph_import.layers.shape import (
+    arange,
+    as_dims,
+    broadcast,
+    concat,
+    expand_dims,
+    full,
+    reshape,
+    transpose,
+    vector,
+)
+from tfgraph_import.layers.slicing import crop, gather
+from tfgraph_import.layers.top_k import top_k
+from tfgraph_import.layers.unary import cast
+from tfgraph_import.recipes.indices import true_places, unravel
+from tfgraph_import.recipes.scatter import scatter_into, sparse_to_dense
+from tfgraph_import.recipes.slicing import flat_indices, require_within, scalars
+
+
+def _checked(indices: Value, shape: Value, values: Value | None = None) -> Value:
+    """The indices as int64, with their number of columns known."""
+    check_rank(indices, 2, "the indices")
+    check_rank(shape, 1, "the dense shape")
+    require_shape(indices.shape[1:], shape.shape, "the length of an index")
+    if values is not None:
+        require_shape(values.shape, indices.shape[:1], "the shape of the values")
+    # TF1's sparse placeholders leave either length unknown.
+    rank = shape.shape[0] if isinstance(shape.shape[0], int) else indices.shape[1]
+    return reshape(cast(indices, INT64), [indices.shape[0], rank])
+
+
+@converter("SparseToDense")
+def to_dense(indices: Value, shape: Value, values: Value, default: Value, *, validate_indices: bool = True) -> Value:
+    if indices.rank == 2:
+        shape = reshape(shape, _checked(indices, shape).shape[1:])
+    return sparse_to_dense(indices, shape, values, default, ordered=validate_indices)
+
+
+@converter("SparseReshape", outputs=["output_indices", "output_shape"])
+def sparse_reshape(indices: Value, shape: Value, target: Value) -> list[Value]:
+    indices = _checked(indices, shape)
+    sizes, is_rest = scalars(reshape(shape, indices.shape[1:])), equal(target, -1)
+    require((target >= -1) & (reduce("sum", cast(is_rest, INT64)) <= 1), "only one size may be -1, and none lower")
+    total, given = (as_value(math.prod(each), INT64) for each in (sizes, scalars(select(is_rest, 1, target))))
+    target = select(is_rest, total // maximum(given, 1), target)
+    require(equal(total, math.prod(scalars(target))), "the new shape must hold as many elements as the old")
+    return [unravel(flat_indices(indices, sizes), target), target]
+
+
+@converter(
+    "SparseFillEmptyRows", outputs=["output_indices", "output_values", "empty_row_indicator", "reverse_index_map"]
+)
+def fill_empty_rows(indices: Value, values: Value, shape: Value, default: Value) -> list[Value]:
+    """The result is sorted by row, and keeps the order within each."""
+    indices = _checked(indices, shape, values)
+    (height,), rows = as_dims([shape[0]], "the number of rows"), indices[:, 0]
+    require_within(rows, height)
+    is_empty = scatter("set", full([height], True, BOOL), rows, full(rows.shape, False, BOOL))
+    added = true_places(is_empty)
+    all_indices = concat([indices, pad(expand_dims(added, 1), [(0, 0), (0, indices.shape[1] - 1)])], 0)
+    all_values = concat([values, broadcast(reshape(default, ()), added.shape)], 0)
+    count = all_indices.shape[0]
+    _, order = top_k(-all_indices[:, 0], count)
+    places = scatter("set", full([count], 0, INT64), order, arange(0, count))
+    ordered = [gather(each, order, trusted=True) for each in (all_indices, all_values)]
+    return [*ordered, is_empty, crop(places, [0], rows.shape)]
+
+
+@converter("SparseTensorDenseAdd")
+def sparse_dense_add(indices: Value, values: Value, shape: Value, dense: Value) -> Value:
+    require_shape(shape.shape, [dense.rank], "the length of the dense shape")
+    shape = reshape(vector(shape), [dense.rank])
+    require(equal(shape, shape_of(dense)), f"the sparse tensor must have the shape {list(dense.shape)}")
+    return scatter_into("add", dense, _checked(indices, shape, values), values)
+
+
+@converter("SparseTensorDenseMatMul")
+def sparse_dense_matmul(
+    indices: Value, values: Value, shape: Value, dense: Value, *, adjoint_a: bool = False, adjoint_b: bool = False
+) -> Value:
+    check_rank(dense, 2, "the dense matrix")
+    shape, dtype = reshape(shape, [2]), dense.dtype
+    indices = _checked(indices, shape, values)
+    if is_half(dtype):
+        values, dense = cast(values, FLOAT32), cast(dense, FLOAT32)
+    values = conjugate(values) if adjoint_a else values
+    dense = transpose(conjugate(dense), [1, 0]) if adjoint_b else dense
+    outer, inner = (1, 0) if adjoint_a else (0, 1)
+    require(equal(shape[inner], dense.shape[0]), "the inner sizes of the matrices must agree")
+    (height,), rows = as_dims([shape[outer]], "the number of rows"), indices[:, outer]
+    require_within(rows, height)
+    products = gather(dense, indices[:, inner]) * reshape(values, [indices.shape[0], 1])
+    return cast(scatter("add", full([height, dense.shape[1]], 0, dense.dtype), rows, products), dtype)
