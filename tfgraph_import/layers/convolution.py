@@ -12,7 +12,8 @@ from tfgraph_import.graph.builder import apply
 from tfgraph_import.graph.dims import Shape
 from tfgraph_import.graph.graph import Layer, Value
 from tfgraph_import.graph.lowering import Wire, Writer, channels_first
-from tfgraph_import.graph.types import INT64, Array, TensorType, same_dim
+from tfgraph_import.graph.types import FLOAT32, INT64, Array, TensorType, same_dim
+from tfgraph_import.graph.weights import Deferred
 from tfgraph_import.layers.binary import equal, maximum
 from tfgraph_import.layers.checks import require, require_shape
 from tfgraph_import.layers.operands import check_kind, check_rank, common_type, entries, static_size
@@ -30,7 +31,21 @@ def onnx_filter(w: Writer, weights: Wire) -> Wire:
     return w.stored(weights, (rank - 1, rank - 2, *range(rank - 2)))
 
 
+def _contracted(
+    w: Writer, equation: str, taps: list[Wire], weights: Wire, groups: int, shape: Shape, bias: Sequence[Wire]
+) -> Wire:
+    """A convolution as one product over pixels (p), taps (t), groups (g) and the filter's inputs and outputs (i, o)."""
+    *_, inputs, outputs = weights.shape
+    depth = inputs if equation.startswith("ptgi") else outputs // groups
+    patches = w.reshape(w.op("Concat", *taps, axis=-1), (dims.product(shape[:-1]), len(taps), groups, depth))
+    filters = w.reshape(weights, (len(taps), inputs, groups, outputs // groups))
+    result = w.reshape(w.op("Einsum", patches, filters, equation=equation), shape)
+    return result + bias[0] if bias else result
+
+
 class Conv(Layer):
+    """A bias may follow the filter, and then a scale for each output, which is applied before the bias."""
+
     kind = "conv"
     window: Window
     groups: int = 1
@@ -44,7 +59,8 @@ class Conv(Layer):
             raise ModelError(f"{weights.shape[-1]} output channels do not divide into {self.groups} groups")
         return TensorType(common_type(x, weights, *bias).dtype, (x.shape[0], *spatial, weights.shape[-1]))
 
-    def compute(self, x: Array, weights: Array, bias: Array | None = None) -> Array:
+    def compute(self, x: Array, weights: Array, bias: Array | None = None, scale: Array | None = None) -> Array:
+        weights = weights if scale is None else weights * scale
         *_, inputs, outputs = weights.shape
         if x.shape[-1] != inputs * self.groups:
             raise ValueError(f"the input has {x.shape[-1]} channels, and the filter takes {inputs * self.groups}")
@@ -74,8 +90,16 @@ class Conv(Layer):
                     )
 
     def lower(self, w: Writer, x: Wire, weights: Wire, *bias: Wire) -> Wire:
+        if x.dtype != FLOAT32:
+            shape = (x.shape[0], *self.window.output(x.shape[1:-1]), weights.shape[-1])
+            taps = self.window.lower_taps(w, x, x.shape[1:-1])
+            return _contracted(w, "ptgi,tigo->pgo", taps, weights, self.groups, shape, bias)
         held, attributes = self.window.lower(w, x)
-        result = w.op("Conv", held, onnx_filter(w, weights), *bias, group=self.groups, **attributes)
+        filters: Any = onnx_filter(w, weights)
+        if len(bias) == 2:
+            view, scale = filters.constant, bias[1].constant
+            filters = Deferred(FLOAT32, view.shape, lambda: (view.T * scale).T)
+        result = w.op("Conv", held, filters, *bias[:1], group=self.groups, **attributes)
         return result.laid_out(channels_first(x.rank))
 
 
@@ -112,6 +136,9 @@ class ConvTranspose(Layer):
         return result if bias is None else result + bias
 
     def lower(self, w: Writer, x: Wire, weights: Wire, *bias: Wire) -> Wire:
+        if x.dtype != FLOAT32:
+            shape = (x.shape[0], *self._output(x.shape[1:-1]), weights.shape[-2] * self.groups)
+            return _contracted(w, "ptgo,tigo->pgi", self._spread_taps(w, x), weights, self.groups, shape, bias)
         before, after = zip(*self.window.pads(x.shape[1:-1]))
         result = w.op(
             "ConvTranspose",
@@ -125,6 +152,19 @@ class ConvTranspose(Layer):
             output_padding=[max(-side, 0) for side in after],
         )
         return result.laid_out(channels_first(x.rank))
+
+    def _spread_taps(self, w: Writer, x: Wire) -> list[Wire]:
+        """With zeros between its pixels, the input needs only a plain convolution whose taps run backward."""
+        batch, *spatial, channels = x.shape
+        strides, spans = self.window.strides, self.window.spans
+        apart = w.reshape(x, (batch, *(n for size in spatial for n in (size, 1)), channels))
+        gaps = [0, *(n for stride in strides for n in (0, stride - 1)), 0]
+        apart = w.op("Pad", apart, [0] * len(gaps) + gaps)
+        spread = tuple(size * stride for size, stride in zip(spatial, strides))
+        crops = zip(self.window.pads(spread), spans, strides)
+        padding = tuple((span - 1 - before, span - stride - after) for (before, after), span, stride in crops)
+        plain = self.window.replace(strides=(1,) * len(strides), padding=padding)
+        return plain.lower_taps(w, w.reshape(apart, (batch, *spread, channels)), spread)[::-1]
 
 
 Padding = str | Sequence[Sequence[int]]
@@ -153,8 +193,14 @@ def depthwise_conv(
 ) -> Value:
     """The filter is [*size, channels, multiplier]."""
     sliding = _window(weights, strides, padding, dilations)
-    channels = static_size(weights.shape[-2], "the number of channels")
-    return apply(Conv(sliding, max(channels, 1)), x, reshape(weights, (*sliding.size, 1, channels * weights.shape[-1])))
+    grouped, groups = grouped_filter(weights)
+    return apply(Conv(sliding, groups), x, grouped)
+
+
+def grouped_filter(weights: Value) -> tuple[Value, int]:
+    """A depthwise filter as that of a grouped convolution, and the number of groups."""
+    *size, channels, multiplier = weights.shape
+    return reshape(weights, (*size, 1, channels * multiplier)), max(static_size(channels, "the number of channels"), 1)
 
 
 def conv_transpose(
@@ -164,13 +210,14 @@ def conv_transpose(
     strides: Sequence[int],
     padding: Padding,
     dilations: Sequence[int] | None = None,
+    groups: int | None = None,
 ) -> Value:
-    """The gradient of `conv` for an input of `output_shape`."""
+    """The gradient of `conv` for an input of `output_shape`, whose channels tell the groups unless they are given."""
     sliding, target = _window(weights, strides, padding, dilations), vector(output_shape)
     check_rank(x, weights.rank)
     require_shape(target.shape, [x.rank], "the length of the output shape")
     _, *wanted, channels = entries(target)
-    groups = _groups(channels, weights)
+    groups = groups or _groups(channels, weights)
     misfit = f"a convolution of the output shape does not give the input's shape {list(x.shape)}"
     require(equal(vector([target[0], target[-1]]), vector([x.shape[0], weights.shape[-2] * groups])), misfit)
     if None not in wanted:

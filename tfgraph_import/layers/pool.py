@@ -1,16 +1,23 @@
 """Pooling over the middle axes of a channels-last tensor. Padding never counts."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from tfgraph_import.graph import dims
 from tfgraph_import.graph.builder import apply
+from tfgraph_import.graph.dims import Shape
 from tfgraph_import.graph.graph import Layer, Value
 from tfgraph_import.graph.lowering import Wire, Writer, channels_first
-from tfgraph_import.graph.types import Array, TensorType
+from tfgraph_import.graph.types import Array, DType, TensorType
 from tfgraph_import.layers.operands import check_kind
-from tfgraph_import.layers.reduce import lowest
 from tfgraph_import.layers.window import Window
+
+
+def lowest_finite(dtype: DType) -> Any:
+    """Where TensorFlow starts to look for a maximum."""
+    return np.iinfo(dtype).min if dtype.kind in "iu" else np.finfo(dtype).min
 
 
 class Pool(Layer):
@@ -27,7 +34,7 @@ class Pool(Layer):
 
     def compute(self, x: Array) -> Any:
         if self.op == "max":
-            return self.combined(np.maximum, x, lowest(x.dtype))
+            return self.combined(np.maximum, x, lowest_finite(x.dtype))
         return self.combined(np.add, x) / self.combined(np.add, np.ones((1, *x.shape[1:-1], 1), x.dtype))
 
     def combined(self, combine: np.ufunc, x: Array, fill: Any = 0) -> Array:
@@ -38,8 +45,11 @@ class Pool(Layer):
         return result
 
     def lower(self, w: Writer, x: Wire) -> Wire:
+        if x.dtype.itemsize == 8 and (self.op == "mean" or x.dtype.kind != "f"):
+            return self._lower_by_taps(w, x)
+        self.require_room(w, x.shape[1:-1])
         layout = channels_first(x.rank)
-        held, attributes = self.window.lower(w, x, lowest(x.dtype) if self.op == "max" else 0)
+        held, attributes = self.window.lower(w, x, lowest_finite(x.dtype) if self.op == "max" else 0)
         result = w.op("MaxPool" if self.op == "max" else "AveragePool", held, **attributes)
         if self.op == "mean" and not attributes.keys() & {"pads", "auto_pad"}:
             # The padding is part of the input here, so take its share out again.
@@ -48,6 +58,22 @@ class Pool(Layer):
             mask, _ = self.window.lower(w, Wire(w, ones.slot, x.dtype, TensorType(x.dtype, shape)))
             result = result / w.op("AveragePool", mask, **attributes)
         return result.laid_out(layout)
+
+    def _lower_by_taps(self, w: Writer, x: Wire) -> Wire:
+        spatial = x.shape[1:-1]
+        if self.op == "max":
+            taps = self.window.lower_taps(w, x, spatial, lowest_finite(x.dtype))
+            return reduce(lambda a, b: w.where(a > b, a, b), taps)
+        ones = w.op("Expand", w.constant(1, x.dtype), (1, *spatial, 1))
+        total, count = (w.op("Sum", *self.window.lower_taps(w, each, spatial)) for each in (x, ones))
+        return total / count
+
+    def require_room(self, w: Writer, spatial: Shape) -> None:
+        """ONNX Runtime rounds toward zero, and so finds one place for a strided window that has none."""
+        counts = zip(self.window.output(spatial), self.window.strides)
+        unsure = [count for count, stride in counts if stride > 1 and not dims.at_least(count, 1)]
+        if unsure and self.window.padding is not None:
+            w.require(w.sizes(unsure) > 0, f"a window of {list(self.window.spans)} must fit in the input")
 
 
 def pool(op: str, x: Value, window: Window) -> Value:

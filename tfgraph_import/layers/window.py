@@ -70,19 +70,38 @@ class Window(Record):
     def taps(self) -> Iterator[Ints]:
         return itertools.product(*map(range, self.size))
 
-    def lower(self, w: Writer, x: Wire, fill: Any = 0) -> tuple[Wire, dict[str, Any]]:
-        """The input, channels first, and the attributes of the ONNX node that reads it."""
-        held = w.stored(x, channels_first(x.rank))
+    def tap_slices(self, spatial: Shape) -> Iterator[tuple[list[Dim], list[Dim]]]:
+        """For each tap, the starts and stops of what it reads from the padded input, in steps of the strides."""
+        lengths = [count * stride for count, stride in zip(self.output(spatial), self.strides)]
+        for tap in self.taps():
+            starts: list[Dim] = [at * dilation for at, dilation in zip(tap, self.dilations)]
+            yield starts, [start + length for start, length in zip(starts, lengths)]
+
+    def lower_taps(self, w: Writer, x: Wire, spatial: Shape, fill: Any = 0) -> list[Wire]:
+        """What each tap reads, channels last: for the dtypes that ONNX Runtime cannot convolve or pool."""
+        before, after = zip(*self.pads(spatial))
+        padded = w.op("Pad", x, [0, *before, 0, 0, *after, 0], w.constant(fill, x.dtype))
+        axes = list(range(1, len(spatial) + 1))
+        return [w.op("Slice", padded, *bounds, axes, self.strides) for bounds in self.tap_slices(spatial)]
+
+    def onnx_attributes(self, spatial: Shape) -> dict[str, Any]:
+        """For an ONNX node. They have neither "pads" nor "auto_pad" if the input has to be padded first."""
         attributes: dict[str, Any] = {"kernel_shape": self.size, "strides": self.strides}
         if max(self.dilations) > 1:
             attributes["dilations"] = self.dilations
-        before, after = zip(*self.pads(x.shape[1:-1]))
+        before, after = zip(*self.pads(spatial))
         if dims.is_static(before + after):
             attributes["pads"] = before + after
         elif "dilations" not in attributes and all(size >= stride for size, stride in zip(self.size, self.strides)):
-            attributes["auto_pad"] = "SAME_UPPER"
-        else:
             # ONNX Runtime's own SAME refuses dilation, and shifts a window that is smaller than its stride.
+            attributes["auto_pad"] = "SAME_UPPER"
+        return attributes
+
+    def lower(self, w: Writer, x: Wire, fill: Any = 0) -> tuple[Wire, dict[str, Any]]:
+        """The input, channels first, and the attributes of the ONNX node that reads it."""
+        held, attributes = w.stored(x, channels_first(x.rank)), self.onnx_attributes(x.shape[1:-1])
+        if not attributes.keys() & {"pads", "auto_pad"}:
+            before, after = zip(*self.pads(x.shape[1:-1]))
             held = w.op("Pad", held, [0, 0, *before, 0, 0, *after], w.constant(fill, x.dtype))
         return held, attributes
 

@@ -14,7 +14,7 @@ from tfgraph_import.graph import dims
 from tfgraph_import.graph.builder import apply
 from tfgraph_import.graph.dims import Dim
 from tfgraph_import.graph.graph import Value
-from tfgraph_import.graph.types import FLOAT32, INT64, kind_of
+from tfgraph_import.graph.types import FLOAT32, INT64, DType, kind_of
 from tfgraph_import.layers.binary import maximum, minimum, select
 from tfgraph_import.layers.checks import require, require_shape
 from tfgraph_import.layers.image import Resize, whole_factor
@@ -99,7 +99,7 @@ def _bilinear(x: Value, axis: _Axis) -> Value:
     centres = axis.centres
     floors = unary("floor", centres)
     low, high = axis.pixels(x, floors), axis.pixels(x, unary("ceil", centres))
-    return low + (high - low) * reshape(centres - floors, [centres.shape[0], *[1] * (3 - axis.index)])
+    return low + (high - low) * reshape(cast(centres - floors, x.dtype), [centres.shape[0], *[1] * (3 - axis.index)])
 
 
 def _bicubic(x: Value, axis: _Axis) -> Value:
@@ -156,19 +156,26 @@ def _interpolates_natively(axis: _Axis, channels: Dim) -> bool:
     return dims.at_least(channels, PICTURE_CHANNELS + 1) or _scales_exactly(axis)
 
 
-def resize(x: Value, size: Vector, method: str, align_corners: bool = False, half_pixel_centers: bool = False) -> Value:
-    """`method` is "nearest", which keeps the dtype, or "bilinear", "bicubic" or "area", which give float32."""
+def resize(
+    x: Value,
+    size: Vector,
+    method: str,
+    align_corners: bool = False,
+    half_pixel_centers: bool = False,
+    dtype: DType = FLOAT32,
+) -> Value:
+    """`method` is "nearest", which keeps the input's dtype, "bilinear", which works in `dtype`, "bicubic" or "area"."""
     if align_corners and half_pixel_centers:
         raise ModelError("align_corners and half_pixel_centers cannot both be set")
     counts = check_resizable(x, size)
     axes = [_Axis(index, x.shape[index], counts[index - 1], align_corners, half_pixel_centers) for index in (1, 2)]
     if method != "nearest":
-        x = cast(x, FLOAT32)
+        x = cast(x, dtype)
     if all(axis.factor == 1 for axis in axes):
         return x
     if method == "nearest" and kind_of(x.dtype) == "f" and x.dtype.itemsize <= 4 and all(map(_repeats_pixels, axes)):
         return apply(Resize("nearest"), x, counts)
-    if method == "bilinear" and all(_interpolates_natively(axis, x.shape[3]) for axis in axes):
+    if method == "bilinear" and dtype == FLOAT32 and all(_interpolates_natively(axis, x.shape[3]) for axis in axes):
         coordinates = "align_corners" if align_corners else "half_pixel" if half_pixel_centers else "asymmetric"
         return apply(Resize("linear", coordinates), x, counts)
     # Picking columns costs more than picking rows, so it is done while there are fewer rows.

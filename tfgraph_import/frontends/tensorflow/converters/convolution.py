@@ -1,61 +1,81 @@
-"""Convolutions, pools and biases."""
+"""Convolutions and biases."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import partial
 
 from tfgraph_import.errors import ModelError
+from tfgraph_import.frontends.tensorflow.converters.pad import mirror_pad
+from tfgraph_import.frontends.tensorflow.data_format import Layout
 from tfgraph_import.frontends.tensorflow.registry import converter
+from tfgraph_import.graph import dims
 from tfgraph_import.graph.graph import Value
-from tfgraph_import.graph.types import Ints
-from tfgraph_import.layers.checks import require_shape
-from tfgraph_import.layers.convolution import Padding, conv, conv_transpose, depthwise_conv
-from tfgraph_import.layers.operands import check_rank
-from tfgraph_import.layers.pool import pool
-from tfgraph_import.layers.shape import move_axis, reshape
+from tfgraph_import.graph.types import FLOAT32, FLOAT64, INT64, Ints
+from tfgraph_import.layers.binary import equal, maximum, select
+from tfgraph_import.layers.checks import require, require_shape
+from tfgraph_import.layers.convolution import Padding, conv, conv_transpose, depthwise_conv, grouped_filter
+from tfgraph_import.layers.operands import as_value, check_rank
+from tfgraph_import.layers.shape import arange, reshape, vector
 from tfgraph_import.layers.slicing import gather
-from tfgraph_import.layers.window import window
+from tfgraph_import.layers.unary import cast
+from tfgraph_import.recipes.resize import resize
+
+Sliding = tuple[list[int], Padding, list[int]]
+"""Strides, padding and dilations."""
 
 
-class Layout:
-    """An op's data_format. The layers are channels-last, and the transposes cost nothing in ONNX."""
+def _dense_filter(weights: Value, channels: dims.Dim) -> Value:
+    """Only a run can tell how many groups there are, so write the filter out in full, with zeros between groups."""
+    inputs, outputs = (as_value(size, INT64) for size in weights.shape[-2:])
+    groups = maximum(channels // inputs, 1)
+    message = (
+        f"the input's channels must be groups of {weights.shape[-2]} that share {weights.shape[-1]} outputs evenly"
+    )
+    require(equal(groups * inputs, channels) & equal(outputs % groups, 0), message)
+    rows = arange(0, channels)
+    connected = equal((rows // inputs)[:, None], arange(0, outputs) * groups // outputs)
+    return select(connected, gather(weights, rows % inputs, -2, trusted=True), 0)
 
-    def __init__(self, data_format: str) -> None:
-        if data_format not in ("NHWC", "NCHW", "NDHWC", "NCDHW"):
-            raise ModelError(f"there is no data_format {data_format!r}")
-        self.rank = len(data_format)
-        self.channels = data_format.index("C")
-        self.order = [axis for axis in range(self.rank) if axis != self.channels] + [self.channels]
 
-    def to_last(self, x: Value) -> Value:
-        check_rank(x, self.rank)
-        return move_axis(x, self.channels, -1)
+def _plain(layout: Layout, x: Value, weights: Value, sliding: Sliding) -> Value:
+    """Any axes before those of the layout are part of the batch."""
+    check_rank(weights, layout.rank, "the filter")
+    batch = x.shape[: max(x.rank - layout.rank, 0) + 1]
+    images = layout.to_last(reshape(x, [dims.product(batch), *x.shape[len(batch) :]]))
+    channels = images.shape[-1]
+    if channels != weights.shape[-2] and not dims.is_static((channels, weights.shape[-2])):
+        weights = _dense_filter(weights, channels)
+    result = layout.back(conv(images, weights, *sliding))
+    return reshape(result, [*batch, *result.shape[1:]])
 
-    def back(self, x: Value) -> Value:
-        return move_axis(x, -1, self.channels)
 
-    def spatial(self, values: Sequence[int], what: str) -> list[int]:
-        if len(values) != self.rank or values[0] != 1 or values[self.channels] != 1:
-            raise ModelError(f"the {what} {list(values)} must have {self.rank} entries, with 1 for batch and channels")
-        return [values[axis] for axis in self.order[1:-1]]
+def _depthwise(layout: Layout, x: Value, weights: Value, sliding: Sliding) -> Value:
+    return layout.back(depthwise_conv(layout.to_last(x), weights, *sliding))
 
-    def padding(self, padding: str, explicit: Ints) -> Padding:
-        if padding != "EXPLICIT":
-            return padding
-        pairs = list(zip(explicit[::2], explicit[1::2]))
-        if len(explicit) != 2 * self.rank or pairs[0] != (0, 0) or pairs[self.channels] != (0, 0):
-            raise ModelError(f"the explicit paddings {list(explicit)} must be pairs, with 0 for batch and channels")
-        return [pairs[axis] for axis in self.order[1:-1]]
 
-    def sliding(
-        self, strides: Ints, padding: str, explicit: Ints, dilations: Ints
-    ) -> tuple[list[int], Padding, list[int]]:
-        return self.spatial(strides, "strides"), self.padding(padding, explicit), self.spatial(dilations, "dilations")
+def _transposed(
+    layout: Layout, sizes: Value, weights: Value, x: Value, sliding: Sliding, groups: int | None = None
+) -> Value:
+    check_rank(sizes, 1, "the input sizes")
+    check_rank(weights, layout.rank, "the filter")
+    images = layout.to_last(x)
+    if sizes.shape[0] == layout.rank - 2:
+        sizes = vector([images.shape[0], sizes, weights.shape[-2] * (groups or 1)])
+    elif layout.channels == 1:
+        require_shape(sizes.shape, [layout.rank], "the length of the input sizes")
+        sizes = gather(sizes, layout.order)
+    return layout.back(conv_transpose(images, weights, sizes, *sliding, groups))
+
+
+def _depthwise_transposed(layout: Layout, sizes: Value, weights: Value, x: Value, sliding: Sliding) -> Value:
+    check_rank(weights, layout.rank, "the filter")
+    grouped, groups = grouped_filter(weights)
+    return _transposed(layout, sizes, grouped, x, sliding, groups)
 
 
 def conv_2d(
-    depthwise: bool,
+    convolve: Callable[..., Value],
     x: Value,
     weights: Value,
     *,
@@ -66,16 +86,11 @@ def conv_2d(
     dilations: Ints = (1, 1, 1, 1),
 ) -> Value:
     layout = Layout(data_format)
-    sliding = layout.sliding(strides, padding, explicit_paddings, dilations)
-    return layout.back((depthwise_conv if depthwise else conv)(layout.to_last(x), weights, *sliding))
+    return convolve(layout, x, weights, layout.sliding(strides, padding, explicit_paddings, dilations))
 
 
-converter("Conv2D")(partial(conv_2d, False))
-converter("DepthwiseConv2dNative")(partial(conv_2d, True))
-
-
-@converter("Conv2DBackpropInput")
 def conv_2d_transpose(
+    convolve: Callable[..., Value],
     sizes: Value,
     weights: Value,
     x: Value,
@@ -87,31 +102,98 @@ def conv_2d_transpose(
     dilations: Ints = (1, 1, 1, 1),
 ) -> Value:
     layout = Layout(data_format)
-    sliding = layout.sliding(strides, padding, explicit_paddings, dilations)
-    return layout.back(conv_transpose(layout.to_last(x), weights, gather(sizes, layout.order), *sliding))
+    return convolve(layout, sizes, weights, x, layout.sliding(strides, padding, explicit_paddings, dilations))
 
 
-def pool_2d(
-    op: str,
+converter("Conv2D")(partial(conv_2d, _plain))
+converter("DepthwiseConv2dNative")(partial(conv_2d, _depthwise))
+converter("Conv2DBackpropInput")(partial(conv_2d_transpose, _transposed))
+converter("DepthwiseConv2dNativeBackpropInput")(partial(conv_2d_transpose, _depthwise_transposed))
+
+
+@converter("Conv3D")
+def conv_3d(
+    x: Value,
+    weights: Value,
+    *,
+    strides: Ints,
+    padding: str,
+    data_format: str = "NDHWC",
+    dilations: Ints = (1, 1, 1, 1, 1),
+) -> Value:
+    layout = Layout(data_format)
+    return _plain(layout, x, weights, layout.sliding(strides, padding, (), dilations))
+
+
+@converter("Conv3DBackpropInputV2")
+def conv_3d_transpose(
+    sizes: Value,
+    weights: Value,
     x: Value,
     *,
-    ksize: Ints,
+    strides: Ints,
+    padding: str,
+    data_format: str = "NDHWC",
+    dilations: Ints = (1, 1, 1, 1, 1),
+) -> Value:
+    layout = Layout(data_format)
+    return _transposed(layout, sizes, weights, x, layout.sliding(strides, padding, (), dilations))
+
+
+@converter("Conv")
+def conv_any(
+    x: Value,
+    weights: Value,
+    *,
     strides: Ints,
     padding: str,
     explicit_paddings: Ints = (),
-    data_format: str = "NHWC",
+    data_format: str = "CHANNELS_LAST",
+    dilations: Ints = (),
+    batch_dims: int = 1,
+    groups: int = 1,
 ) -> Value:
-    layout = Layout(data_format)
-    size, steps = layout.spatial(ksize, "ksize"), layout.spatial(strides, "strides")
-    return layout.back(pool(op, layout.to_last(x), window(size, steps, layout.padding(padding, explicit_paddings))))
+    if weights.rank not in (4, 5):
+        raise ModelError(f"the filter must have rank 4 or 5, but has shape {list(weights.shape)}")
+    check_rank(x, weights.rank + batch_dims - 1)
+    spatial = "DHW"[5 - weights.rank :]
+    layout = Layout({"CHANNELS_LAST": f"N{spatial}C", "CHANNELS_FIRST": f"NC{spatial}"}.get(data_format, data_format))
+    if groups != 1:
+        channels = x.shape[layout.channels - layout.rank]
+        require_shape([channels], [groups * weights.shape[-2]], f"the number of channels for {groups} groups")
+    sliding = layout.sliding(strides, padding, explicit_paddings, dilations or (1,) * layout.rank)
+    return _plain(layout, x, weights, sliding)
 
 
-converter("MaxPool")(partial(pool_2d, "max"))
-converter("AvgPool")(partial(pool_2d, "mean"))
+@converter("FusedPadConv2D")
+def pad_and_conv(x: Value, paddings: Value, weights: Value, *, mode: str, strides: Ints, padding: str) -> Value:
+    layout = Layout("NHWC")
+    check_rank(x, 4)
+    padded = mirror_pad(x, paddings, mode=mode)
+    require_shape(padded.shape[::3], [x.shape[0], weights.shape[-2]], "the batch and channels after padding")
+    return conv(padded, weights, layout.spatial(strides, "strides"), padding)
+
+
+@converter("FusedResizeAndPadConv2D")
+def resize_pad_and_conv(
+    x: Value,
+    size: Value,
+    paddings: Value,
+    weights: Value,
+    *,
+    resize_align_corners: bool = False,
+    mode: str,
+    strides: Ints,
+    padding: str,
+) -> Value:
+    resized = resize(x, size, "bilinear", resize_align_corners, dtype=FLOAT64 if x.dtype == FLOAT64 else FLOAT32)
+    return pad_and_conv(cast(resized, x.dtype), paddings, weights, mode=mode, strides=strides, padding=padding)
 
 
 @converter("BiasAdd", "BiasAddV1")
 def bias_add(x: Value, bias: Value, *, data_format: str = "NHWC") -> Value:
+    if x.rank < 2:
+        raise ModelError(f"the input must have at least rank 2, but has shape {list(x.shape)}")
     axis = 1 if Layout(data_format).channels == 1 else x.rank - 1
     require_shape(bias.shape, [x.shape[axis]], "the shape of the bias")
-    return x + reshape(bias, [x.shape[axis], *[1] * (x.rank - 1 - axis)])
+    return x + reshape(bias, [bias.shape[0], *[1] * (x.rank - 1 - axis)])

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from functools import partial
 
-from tfgraph_import.frontends.tensorflow.converters.convolution import Layout
+from tfgraph_import.frontends.tensorflow.data_format import Layout
 from tfgraph_import.frontends.tensorflow.registry import converter
 from tfgraph_import.graph.graph import Value
 from tfgraph_import.layers import image
+from tfgraph_import.recipes.crop import crop_and_resize
 from tfgraph_import.recipes.resize import resize
 
 
@@ -37,3 +38,10 @@ def depth_to_space(x: Value, *, block_size: int, data_format: str = "NHWC") -> V
 def space_to_depth(x: Value, *, block_size: int, data_format: str = "NHWC") -> Value:
     layout = Layout(data_format)
     return layout.back(image.space_to_depth(layout.to_last(x), block_size))
+
+
+@converter("CropAndResize")
+def crop_boxes(
+    x: Value, boxes: Value, owners: Value, size: Value, *, method: str = "bilinear", extrapolation_value: float = 0.0
+) -> Value:
+    return crop_and_resize(x, boxes, owners, size, method, extrapolation_value)

@@ -1,21 +1,34 @@
-"""Batch normalisation."""
+"""Batch normalisation, and local response normalisation."""
 
 from __future__ import annotations
 
-from tfgraph_import.frontends.tensorflow.converters.convolution import Layout
+from tfgraph_import.frontends.tensorflow.data_format import Layout
 from tfgraph_import.frontends.tensorflow.registry import converter
 from tfgraph_import.graph import dims
 from tfgraph_import.graph.graph import Value
 from tfgraph_import.layers.binary import maximum
+from tfgraph_import.layers.checks import require_shape
 from tfgraph_import.layers.operands import as_value, check_rank
 from tfgraph_import.layers.reduce import reduce
 from tfgraph_import.layers.unary import cast, unary
 from tfgraph_import.recipes.normalization import lrn
 
-_OUTPUTS = ["y", "batch_mean", "batch_variance", "reserve_space_1", "reserve_space_2", "reserve_space_3"]
+_OUTPUTS = ["y", "batch_mean", "batch_variance", "reserve_space_1", "reserve_space_2"]
 
 
-@converter("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", outputs=_OUTPUTS)
+def _check_per_channel(x: Value, *parameters: Value) -> None:
+    for parameter in parameters:
+        require_shape(parameter.shape, x.shape[-1:], "the shape of a scale, offset, mean or variance")
+
+
+def _normalized(x: Value, scale: Value | int, offset: Value, mean: Value, variance: Value, epsilon: float) -> Value:
+    """One product and one sum, which can fold into a convolution before them."""
+    factor = scale / unary("sqrt", variance + epsilon)
+    return x * factor + (offset - mean * factor)
+
+
+@converter("FusedBatchNorm", "FusedBatchNormV2", outputs=_OUTPUTS)
+@converter("FusedBatchNormV3", outputs=[*_OUTPUTS, "reserve_space_3"])
 def fused_batch_norm(
     x: Value,
     scale: Value,
@@ -28,12 +41,15 @@ def fused_batch_norm(
     data_format: str = "NHWC",
     is_training: bool = True,
 ) -> list[Value | None]:
-    layout = Layout(data_format)
+    """The outputs given as None are scratch space, whose contents TensorFlow does not define."""
+    # TensorFlow reads from data_format only where the channels are.
+    spatial = "DHW" if x.rank == 5 else "HW"
+    layout = Layout(f"NC{spatial}" if Layout(data_format).channels == 1 else f"N{spatial}C")
     wide = cast(layout.to_last(x), scale.dtype)
+    _check_per_channel(wide, scale, offset, *((mean, variance) * (not is_training or exponential_avg_factor != 1)))
     if not is_training:
-        factor = scale / unary("sqrt", variance + epsilon)
-        y = wide * factor + (offset - mean * factor)
-        return [layout.back(cast(y, x.dtype)), mean, variance, mean, variance, None]
+        y = _normalized(wide, scale, offset, mean, variance, epsilon)
+        return [layout.back(cast(y, x.dtype)), mean, variance, None, None, None]
     axes = range(x.rank - 1)
     batch_mean = reduce("mean", wide, axes)
     centred = wide - batch_mean
@@ -47,6 +63,22 @@ def fused_batch_norm(
             for old, new in zip((mean, variance), running)
         ]
     return [layout.back(cast(y, x.dtype)), *running, batch_mean, batch_variance, None]
+
+
+@converter("BatchNormWithGlobalNormalization")
+def global_batch_norm(
+    x: Value,
+    mean: Value,
+    variance: Value,
+    offset: Value,
+    scale: Value,
+    *,
+    variance_epsilon: float,
+    scale_after_normalization: bool,
+) -> Value:
+    check_rank(x, 4)
+    _check_per_channel(x, mean, variance, offset, *[scale] * scale_after_normalization)
+    return _normalized(x, scale if scale_after_normalization else 1, offset, mean, variance, variance_epsilon)
 
 
 @converter("LRN")

@@ -1,0 +1,55 @@
+"""Cutting boxes out of images, each resampled to one size."""
+
+from tfgraph_import.errors import ModelError
+from tfgraph_import.graph.dims import Dim
+from tfgraph_import.graph.graph import Value
+from tfgraph_import.graph.types import FLOAT32, INT64
+from tfgraph_import.layers.binary import maximum, select
+from tfgraph_import.layers.checks import require, require_shape
+from tfgraph_import.layers.operands import as_value, check_rank
+from tfgraph_import.layers.shape import Vector, arange, reshape
+from tfgraph_import.layers.slicing import gather
+from tfgraph_import.layers.unary import cast, unary
+from tfgraph_import.recipes.resize import check_resizable, round_half_up
+
+
+def _samples(first: Value, last: Value, size: Dim, count: Value) -> tuple[Value, Value]:
+    """Each box's positions along an axis, and whether they are in the image. Those outside it are moved to 0."""
+    end, gaps = as_value(size - 1, FLOAT32), cast(count - 1, FLOAT32)
+    # The order of these float32 steps decides whether a box that ends at 1 is still inside.
+    start = select(gaps > 0, first, (first + last) * 0.5) * end
+    places = start + cast(arange(0, count), FLOAT32) * ((last - first) * end / maximum(gaps, 1))
+    inside = (places >= 0) & (places <= end)
+    return select(inside, places, 0), inside
+
+
+def crop_and_resize(images: Value, boxes: Value, owners: Value, size: Vector, method: str, fill: float) -> Value:
+    """`boxes` are rows of (y, x, y, x) with the image spanning 0 to 1, and `owners` says which image each is in."""
+    if method not in ("bilinear", "nearest"):
+        raise ModelError(f"the method must be bilinear or nearest, not {method!r}")
+    counts = check_resizable(images, size)
+    batch, height, width, channels = images.shape
+    check_rank(owners, 1, "the box indices")
+    require_shape(boxes.shape, [owners.shape[0], 4], "the shape of the boxes")
+    require((owners >= 0) & (owners < batch), "a box index is outside the batch")
+    require(unary("abs", boxes) < float("inf"), "the boxes must be finite")
+    ys, rows_inside = _samples(boxes[:, 0:1], boxes[:, 2:3], height, counts[0])
+    xs, columns_inside = _samples(boxes[:, 1:2], boxes[:, 3:4], width, counts[1])
+    pixels, first_rows = reshape(images, [batch * height * width, channels]), cast(owners, INT64)[:, None] * height
+
+    def read(rows: Value, columns: Value) -> Value:
+        places = ((first_rows + cast(rows, INT64)) * width)[:, :, None] + cast(columns, INT64)[:, None]
+        return cast(gather(pixels, places, trusted=True), FLOAT32)
+
+    if method == "nearest":
+        crops = read(round_half_up(ys), round_half_up(xs))
+    else:
+        (top, bottom), (left, right) = ((unary("floor", places), unary("ceil", places)) for places in (ys, xs))
+        across = (xs - left)[:, None, :, None]
+        upper, lower = (_between(read(rows, left), read(rows, right), across) for rows in (top, bottom))
+        crops = _between(upper, lower, (ys - top)[:, :, None, None])
+    return select((rows_inside[:, :, None] & columns_inside[:, None])[..., None], crops, fill)
+
+
+def _between(low: Value, high: Value, share: Value) -> Value:
+    return low + (high - low) * share
