@@ -10,7 +10,7 @@ from tfgraph_import.graph.builder import apply
 from tfgraph_import.graph.dims import Dim
 from tfgraph_import.graph.graph import Layer, Value
 from tfgraph_import.graph.lowering import Wire, Writer
-from tfgraph_import.graph.types import FLOAT32, FLOAT64, INT64, Array, TensorType
+from tfgraph_import.graph.types import FLOAT32, FLOAT64, Array, TensorType
 from tfgraph_import.layers.checks import require
 from tfgraph_import.layers.complex import array_as_pairs, array_from_pairs, as_pairs, from_pairs
 from tfgraph_import.layers.operands import shape_from
@@ -154,13 +154,14 @@ class Fourier(Layer):
         at_least_one = w.op("Max", length, [1])
         signal = w.reshape(w.cast(x, FLOAT64), [dims.product(batch), x.shape[-2], given])
         signal = _fitted(w, signal, 1, at_least_one)
+        doubled = w.op("Unsqueeze", w.op("Range", 0, w.op("Squeeze", at_least_one), 1), [1]) * 2
+        unpaired = w.equal(doubled, 0) | w.equal(doubled, length)
         if self.op == "irfft":
-            places = w.op("Range", 0, w.op("Squeeze", at_least_one), 1)
-            weights = w.op("Clip", length + 1 - places * 2, 0, 2) - w.cast(w.equal(places, 0), INT64)
-            weights = w.op("Max", weights, w.cast(w.equal(places, 0), INT64))
-            signal = signal * w.op("Unsqueeze", w.cast(weights, FLOAT64), [1])
-        count = length / 2 + w.op("Min", length, [1]) if self.op == "rfft" else length
-        spectrum = w.op("DFT", signal, inverse=int(self.inverse))
+            signal = signal * w.where(unpaired, 1, w.cast(doubled < length, FLOAT64) * 2)
+        spectrum, count = w.op("DFT", signal, inverse=int(self.inverse)), length
+        if self.op == "rfft":
+            spectrum = w.where(unpaired & np.array([False, True]), 0, spectrum)
+            count = length / 2 + w.op("Min", length, [1])
         spectrum = w.op("Slice", spectrum, [0, 0], w.op("Concat", count, [wanted], axis=0), [1, 2])
         shape = w.op("Concat", w.sizes(batch), count, [wanted], axis=0)
         return w.cast(w.op("Reshape", spectrum, shape, allowzero=1), x.dtype)

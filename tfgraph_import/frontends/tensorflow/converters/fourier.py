@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
+from tfgraph_import.frontends.tensorflow.converters.shapes import transpose
 from tfgraph_import.frontends.tensorflow.registry import converter
 from tfgraph_import.graph.graph import Value
 from tfgraph_import.graph.types import INT64
@@ -20,6 +21,7 @@ converter("Imag")(imag)
 converter("ComplexAbs")(magnitude)
 converter("Angle")(angle)
 converter("Conj")(conjugate)
+converter("ConjugateTranspose")(lambda x, order: conjugate(transpose(x, order)))
 
 
 def _complex_transform(axes: int, inverse: bool, z: Value) -> Value:

@@ -1,0 +1,81 @@
+"""Spectrograms and mel-frequency cepstral coefficients, as TensorFlow's audio ops define them."""
+
+import math
+
+import numpy as np
+
+from tfgraph_import.errors import ModelError
+from tfgraph_import.graph import dims
+from tfgraph_import.graph.builder import constant
+from tfgraph_import.graph.dims import Dim
+from tfgraph_import.graph.graph import Value
+from tfgraph_import.graph.types import FLOAT32, FLOAT64
+from tfgraph_import.layers.binary import maximum
+from tfgraph_import.layers.checks import require
+from tfgraph_import.layers.complex import split_pairs
+from tfgraph_import.layers.fourier import fourier
+from tfgraph_import.layers.matmul import matmul
+from tfgraph_import.layers.operands import as_value, check_rank
+from tfgraph_import.layers.shape import arange, expand_dims, reshape, transpose
+from tfgraph_import.layers.slicing import gather
+from tfgraph_import.layers.unary import cast, unary
+from tfgraph_import.limits import check_tensor_size
+
+_SILENCE = 1e-12
+"""The least energy of a mel channel, which keeps its logarithm finite."""
+
+
+def _frames(signals: Value, size: int, stride: int) -> Value:
+    """From [channels, samples] to [channels, frames, size]. Copying whole runs is much faster than single samples."""
+    channels, samples = signals.shape
+    run = math.gcd(size, stride)
+    count = dims.maximum((samples - size) // stride + 1, 0)
+    runs = reshape(signals[:, : samples // run * run], [channels, samples // run, run])
+    places = expand_dims(arange(0, count) * (stride // run), 1) + arange(0, size // run)
+    return reshape(gather(runs, places, 1, trusted=True), [channels, count, size])
+
+
+def spectrogram(audio: Value, window_size: int, stride: int, squared: bool) -> Value:
+    """From [samples, channels] to [channels, frames, frequencies], under a periodic Hann window."""
+    check_rank(audio, 2, "the audio")
+    if window_size < 2 or stride < 1:
+        raise ModelError(f"window_size must be at least 2 and stride at least 1, not {window_size} and {stride}")
+    check_tensor_size([window_size], FLOAT64.itemsize)
+    window = 0.5 - 0.5 * np.cos(2 * np.pi * np.arange(window_size) / window_size)
+    # In float32, rounding would swamp the faint frequencies of a pure tone, and Mfcc takes their logarithms.
+    frames = _frames(cast(transpose(audio, [1, 0]), FLOAT64), window_size, stride) * window
+    spectrum = fourier("rfft", expand_dims(frames, -1), [1 << (window_size - 1).bit_length()])
+    real, imaginary = split_pairs(cast(spectrum, FLOAT32))
+    power = real * real + imaginary * imaginary
+    return power if squared else unary("sqrt", power)
+
+
+def _mel_filters(bins: Dim, spacing: Value, low: float, high: float, channels: int) -> Value:
+    """Triangles as [bins, channels], for bins that are `spacing` hertz apart."""
+    places = arange(0, bins, dtype=FLOAT64)
+    used = (places > low / spacing + 0.5) & (places <= high / spacing)
+    mel_low, mel_high = math.log1p(low / 700), math.log1p(high / 700)
+    mels = unary("log", places * (spacing / 700) + 1)
+    # Channel c peaks at position c + 1, and position 0 is outside every triangle.
+    positions = (mels - mel_low) * cast(used, FLOAT64) * ((channels + 1) / (mel_high - mel_low))
+    distances = unary("abs", expand_dims(positions, 1) - np.arange(1, channels + 1))
+    return unary("relu", cast(1 - distances, FLOAT32))
+
+
+def mfcc(power: Value, sample_rate: Value, low: float, high: float, channels: int, coefficients: int) -> Value:
+    """From a squared spectrogram. `low` and `high` bound the filter bank in hertz."""
+    check_rank(power, 3, "the spectrogram")
+    if not 0 <= low < high:
+        raise ModelError(f"the frequency limits must rise from 0 or more, but are {low} and {high}")
+    if not 0 < coefficients <= channels:
+        raise ModelError(f"cannot take {coefficients} coefficients from {channels} filter bank channels")
+    check_tensor_size([channels, coefficients], FLOAT64.itemsize)
+    bins, rate = power.shape[2], cast(reshape(sample_rate, ()), FLOAT64)
+    require(as_value(bins) > 1, "the spectrogram must have at least 2 frequencies")
+    require(rate > 0, "the sample rate must be positive")
+    spacing = rate / (2 * (bins - 1))
+    energies = matmul(unary("sqrt", power), _mel_filters(bins, spacing, low, high, channels))
+    turns = np.outer(np.arange(channels) + 0.5, np.arange(coefficients)) / channels
+    cosines = constant(math.sqrt(2 / channels) * np.cos(np.pi * turns), FLOAT32)
+    # TensorFlow gives zeros when the filter bank reaches past the last frequency.
+    return matmul(unary("log", maximum(energies, _SILENCE)), cosines) * cast(high / spacing < bins, FLOAT32)
