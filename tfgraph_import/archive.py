@@ -23,7 +23,8 @@ from tfgraph_import.graph.interpreter import KERNEL_ERRORS
 from tfgraph_import.graph.program import Program
 from tfgraph_import.graph.record import Record
 from tfgraph_import.graph.replay import rebuilt
-from tfgraph_import.graph.types import OBJECT, Array, TensorType, dtype_named, raw_pieces
+from tfgraph_import.graph.types import OBJECT, Array, TensorType, dtype_named
+from tfgraph_import.graph.weights import raw_pieces
 
 VERSION = 1
 ALIGNMENT = 64

@@ -183,12 +183,14 @@ class Network:
         )
         return f"<Network ({inputs}) -> ({outputs}), {len(self.program.graph.nodes)} layers>"
 
-    def _lowered(self, for_runtime: bool, images: Collection[str] = ()) -> OnnxModel:
+    def _lowered(
+        self, for_runtime: bool, images: Collection[str] = (), block_size: Callable[[], int] | None = None
+    ) -> OnnxModel:
         from tfgraph_import.backends.onnx.writer import lower_program
         from tfgraph_import.passes import optimized
 
         with applying(self._limits):
-            return lower_program(optimized(self.program), for_runtime, images)
+            return lower_program(optimized(self.program, block_size), for_runtime, images)
 
     @staticmethod
     def _check_options(backend: Backend | None, threads: int | None, providers: Providers | None) -> None:
@@ -204,10 +206,12 @@ class Network:
     def _runner(self, backend: Backend | None, threads: int | None, providers: Providers | None) -> Runner:
         self._check_options(backend, threads, providers)
         if backend != "reference":
-            from tfgraph_import.backends.onnx.runtime import Session
+            from tfgraph_import.backends.onnx.block_size import block_size
+            from tfgraph_import.backends.onnx.runtime import CPU, Session
 
             try:
-                return Session(self._lowered(True), threads, providers).run
+                on_cpu = providers is None or list(providers) == [CPU]
+                return Session(self._lowered(True, (), block_size if on_cpu else None), threads, providers).run
             except BackendError as error:
                 if backend or providers:
                     raise

@@ -97,8 +97,9 @@ class Writer(ABC):
     def ops(self, op: str, inputs: Sequence[Any], outputs: int | Sequence[DType], **attributes: Any) -> list[Wire]:
         """Emit a node with that many outputs, or with outputs of those dtypes.
 
-        An input is a Wire, an array, None (omitted), a number (of the dtype that the op takes there) or a sequence of
-        dims (int64). Where ONNX Runtime lacks the dtype, it is widened losslessly, or else BackendError is raised.
+        An input is a Wire, an array, Deferred, None (omitted), a number (of the dtype that the op takes there) or a
+        sequence of dims (int64).
+        Where ONNX Runtime lacks the dtype, it is widened losslessly, or else BackendError is raised.
         """
 
     @abstractmethod

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -85,14 +85,6 @@ def same_dim(a: Dim, b: Dim, what: str) -> Dim:
     if differ(a, b):
         raise ModelError(f"{what} must agree, but are {a} and {b}")
     return b if isinstance(b, int) else a
-
-
-def raw_pieces(array: Array) -> Iterator[Any]:
-    """The array's bytes in order. One that needs rearranging is copied a few rows at a time."""
-    rows = array.reshape(1) if array.ndim == 0 else array
-    step = max(1, len(rows) * (1 << 26) // max(rows.nbytes, 1))
-    for start in range(0, len(rows), step):
-        yield np.ascontiguousarray(rows[start : start + step]).reshape(-1).view(np.uint8).data
 
 
 def exactly(data: Any, dtype: DType, what: str) -> Array:

@@ -97,7 +97,10 @@ def _fused(node: Node, chain: _Chain, lookup: Lookup) -> Value:
     layer = node.layer
     x, weights = map(lookup, node.inputs)
     bias = [] if chain.shift is None else [constant(chain.shift)]
-    if chain.scale is not None and weights.constant is not None:
+    if chain.scale is not None and isinstance(layer, Conv) and x.dtype == np.float32:
+        # The filter is scaled while it is being rearranged, which saves holding a copy of it.
+        bias = [*(bias or [constant(0 * chain.scale)]), constant(chain.scale)]
+    elif chain.scale is not None and weights.constant is not None:
         weights = constant(weights.constant * _along_outputs(chain.scale, node))
     if isinstance(layer, Conv):
         x, layer = _without_pad(x, layer)

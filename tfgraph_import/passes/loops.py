@@ -126,11 +126,9 @@ class _Loop:
         counts = [cast(bound, INT64) - first for first, bound in tests]
         count = reduce(minimum, counts if self.limit.dims() == [FOREVER] else [*counts, self.limit])
         # Usually the loop starts under the same condition, so a count of 0 or less says it all.
-        before = {_comparison(first, bound) for first, bound in tests if (bound > first).dims() != [True]}
-        starts = [(term.dims() == [True], operands(term, "less")) for term in flattened(self.start, "and")]
-        if before != {
-            sides and _comparison(*(sides[0].dims() or [None]), sides[1]) for true, sides in starts if not true
-        }:
+        before = {_comparison(as_value(first), bound) for first, bound in tests if (bound > first).dims() != [True]}
+        starts = [term for term in flattened(self.start, "and") if term.dims() != [True]]
+        if before != {_comparison(*operands(term, "less")) for term in starts}:
             count = minimum(select(self.start, maximum(count, 1), 0), self.limit)
         self.limit, self.start, self.going = maximum(count, 0), constant(True), constant(True)
 
@@ -142,7 +140,7 @@ class _Loop:
         return value is self.index or self.counters.get(value) == 0
 
     def _written_in_order(self, place: int, uses: Uses) -> Value | None:
-        """The item, if a list variable starts unwritten, gets one item at each iteration's own index, and is never read."""
+        """The item, if a list variable starts unwritten, gets an item at each iteration's index, and is never read."""
         x, update, first = self.variables[place], self.updates[place], self.initial[place]
         node = uses.only_user(x)
         if not node or node is not update.node or uses.users.get(update) or not layer_of(first, ListReserve):
@@ -169,7 +167,7 @@ class _Loop:
         return (
             alone
             and elements == self.variables[place].type.elements
-            and None not in (elements and elements.shape or ())
+            and None not in ((elements and elements.shape) or ())
         )
 
     def _copied(self, stacked: Value) -> Value | None:
@@ -243,5 +241,5 @@ class _Loop:
         return list_from_tensor(rows)
 
 
-def _comparison(first: object, bound: Value) -> tuple[object, object]:
-    return first, tuple(bound.dims() or [bound])
+def _comparison(*sides: Value) -> tuple[object, ...]:
+    return tuple(tuple(side.dims() or [side]) for side in sides)

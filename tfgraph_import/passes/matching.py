@@ -59,7 +59,8 @@ def with_constant(value: Value, op: str) -> tuple[Value, Array] | None:
 
 def flattened(value: Value, op: str, most: int = 8) -> list[Value]:
     """The leaves of a tree of one associative op."""
-    leaves, pending = [], [value]
+    leaves: list[Value] = []
+    pending = [value]
     while pending:
         value = pending.pop()
         if len(leaves) + len(pending) < most and (inputs := operands(value, op)):

@@ -1,10 +1,12 @@
 """An ONNX model as plain objects. Values are numbered slots, and get their names only when the model is serialised."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from tfgraph_import.graph.types import Array, TensorType
+from tfgraph_import.graph.types import TensorType
+from tfgraph_import.graph.weights import Weights, contents
 
 
 class OnnxNode(NamedTuple):
@@ -37,10 +39,21 @@ class OnnxGraph:
         self.nodes.reverse()
         self.free.difference_update(slot for slot, _ in inputs)
 
+    def iterations(self, constants: dict[int, Weights]) -> float:
+        """The most times that the bodies of its loops can run."""
+        total = 0.0
+        for node in self.nodes:
+            inner = sum(x.iterations(constants) for x in node.attributes.values() if isinstance(x, OnnxGraph))
+            if node.op == "Loop":
+                count = node.inputs[0]
+                inner = (inner + 1) * (max(contents(constants[count]).item(), 1) if count in constants else math.inf)
+            total += inner
+        return total
+
 
 class OnnxModel(NamedTuple):
     graph: OnnxGraph
-    constants: dict[int, Array]
+    constants: dict[int, Weights]
     names: list[str]
     """For each slot. They are unique among the slots in use."""
 

@@ -13,9 +13,14 @@ from tfgraph_import.backends.onnx.serialize import serialized
 from tfgraph_import.backends.onnx.writer import CHECK_MARK
 from tfgraph_import.errors import BackendError, RunError, UsageError
 from tfgraph_import.graph.types import Array
+from tfgraph_import.graph.weights import Weights, contents, copy_into
 
 Providers = Sequence[str | tuple[str, dict[str, Any]]]
+CPU = "CPUExecutionProvider"
 _FATAL_ONLY = 4
+_ALIGNMENT = 64
+_SHARED_WORK_BYTES = 1 << 22
+_BRIEF_LOOP = 1000
 
 
 def load_runtime() -> Any:
@@ -25,33 +30,71 @@ def load_runtime() -> Any:
     return onnxruntime
 
 
+class _Loan:
+    """The weights, which ONNX Runtime reads where they lie. Those that need rearranging go into one allocation."""
+
+    def __init__(self) -> None:
+        self.buffers: dict[str, Array] = {}
+        self._pending: list[tuple[int, Weights]] = []
+        self._size = 0
+
+    def locate(self, name: str, weights: Weights) -> dict[str, Any]:
+        if isinstance(weights, np.ndarray) and weights.flags.c_contiguous and weights.flags.aligned:
+            location, offset = f"weights{len(self.buffers)}", 0
+            self.buffers[location] = weights.reshape(-1).view(np.uint8)
+        else:
+            location, offset = "rearranged", self._size
+            self._pending.append((offset, weights))
+            self._size += weights.nbytes + -weights.nbytes % _ALIGNMENT
+        return {"location": location, "offset": offset, "length": weights.nbytes}
+
+    def rearrange(self) -> None:
+        if not self._pending:
+            return
+        memory = np.empty(self._size + _ALIGNMENT, np.uint8)
+        memory = self.buffers["rearranged"] = memory[-memory.ctypes.data % _ALIGNMENT :]
+        jobs = iter(self._pending)
+        errors: list[BaseException] = []
+
+        def work() -> None:
+            try:
+                for offset, weights in jobs:
+                    source = contents(weights)
+                    copy_into(memory[offset : offset + source.nbytes].view(source.dtype).reshape(source.shape), source)
+            except BaseException as error:
+                errors.append(error)
+
+        # NumPy releases the GIL while it copies.
+        helpers = [threading.Thread(target=work) for _ in range(min(self._size // _SHARED_WORK_BYTES, _cores() - 1, 3))]
+        for helper in helpers:
+            helper.start()
+        work()
+        for helper in helpers:
+            helper.join()
+        self._pending = []
+        if errors:
+            raise errors[0]
+
+
 class Session:
     def __init__(self, model: OnnxModel, threads: int | None = None, providers: Providers | None = None) -> None:
         for slot, type in (*model.graph.inputs, *model.graph.outputs):
-            if type.dtype.name == "bfloat16":
+            if type.dtype.kind == "V" or type.dtype.name == "bfloat16":
                 raise BackendError(f"ONNX Runtime cannot exchange {model.names[slot]!r} with NumPy as bfloat16")
         self._runtime = runtime = load_runtime()
-        providers = list(providers or ["CPUExecutionProvider"])
-        self._weights: dict[str, Any] = {}
-
-        def lend(name: str, array: Array) -> dict[str, Any] | None:
-            if array.dtype.name == "bfloat16":
-                return None
-            self._weights[name] = runtime.OrtValue.ortvalue_from_numpy(np.require(array, requirements=["C", "A"]))
-            return {"location": "memory", "length": array.nbytes}
-
-        pieces = serialized(model, lend)
+        providers = list(providers or [CPU])
+        self._loan = loan = _Loan()
+        pieces = serialized(model, loan.locate)
+        loan.rearrange()
         options = runtime.SessionOptions()
         options.log_severity_level = _FATAL_ONLY
         options.intra_op_num_threads = threads or 0
-        options.add_external_initializers(list(self._weights), list(self._weights.values()))
+        options.add_session_config_entry("session.use_external_initializer_file_buffers_directly", "1")
+        if buffers := list(loan.buffers.values()):
+            options.add_external_initializers_from_files_in_memory(list(loan.buffers), buffers, list(map(len, buffers)))
         try:
-            session = runtime.InferenceSession(
-                b"".join(piece if isinstance(piece, bytes) else piece.tobytes() for piece in pieces),
-                options,
-                providers=providers,
-                enable_fallback=0,
-            )
+            data = b"".join(piece if isinstance(piece, bytes) else contents(piece).tobytes() for piece in pieces)
+            session = runtime.InferenceSession(data, options, providers=providers, enable_fallback=0)
         except Exception as error:  # ONNX Runtime's exceptions share no base class.
             raise BackendError(f"ONNX Runtime refused the network: {error}") from error
         check_providers(providers, session.get_providers())
@@ -59,11 +102,11 @@ class Session:
         self._outputs = [model.names[slot] for slot, _ in model.graph.outputs]
         inputs = {slot for slot, _ in model.graph.inputs}
         self._passed_through = [place for place, (slot, _) in enumerate(model.graph.outputs) if slot in inputs]
-        self._loops = any(node.op in ("Loop", "If") for node in model.graph.nodes)
+        self._may_not_end = model.graph.iterations(model.constants) > _BRIEF_LOOP
 
     def run(self, feeds: dict[str, Array]) -> list[Array]:
         try:
-            if self._loops and threading.current_thread() is threading.main_thread():
+            if self._may_not_end and threading.current_thread() is threading.main_thread():
                 results = self._interruptibly(lambda options: self._run(self._outputs, feeds, options))
             else:
                 results = self._run(self._outputs, feeds)
@@ -93,6 +136,10 @@ def check_providers(providers: Providers, present: list[str] | None = None) -> N
     wanted = [provider if isinstance(provider, str) else provider[0] for provider in providers]
     if missing := [name for name in wanted if name not in present]:
         raise UsageError(f"ONNX Runtime cannot use {', '.join(missing)} here; it has {', '.join(present)}")
+
+
+def _cores() -> int:
+    return os.cpu_count() or 1
 
 
 def _explained(message: str) -> str:

@@ -11,7 +11,8 @@ from tfgraph_import.backends.onnx.model import Names, OnnxGraph, OnnxModel
 from tfgraph_import.files import PathLike, writing
 from tfgraph_import.formats.onnx_schema import AttributeProto, GraphProto, ModelProto, TensorProto
 from tfgraph_import.graph.lowering import list_dtype
-from tfgraph_import.graph.types import Array, TensorType, raw_pieces
+from tfgraph_import.graph.types import TensorType
+from tfgraph_import.graph.weights import Weights, raw_pieces
 
 PROTOBUF_BYTES = 2**31 - 1
 INLINE_BYTES = 1024
@@ -19,16 +20,16 @@ INLINE_BYTES = 1024
 PAGE = 1 << 16
 _GRAPH_FIELD, _INITIALIZER_FIELD, _RAW_DATA_FIELD = 7, 5, 9
 
-Locate = Callable[[str, Array], dict[str, Any] | None]
+Locate = Callable[[str, Weights], dict[str, Any] | None]
 """The external-data entries for a constant, or None to keep it in the model."""
 
 
-def serialized(model: OnnxModel, locate: Locate) -> list[bytes | Array]:
+def serialized(model: OnnxModel, locate: Locate) -> list[bytes | Weights]:
     """The pieces of the file, in order."""
     graph = GraphProto()
     domains = {"": OPSET}
     _fill_graph(graph, model.graph, model.names, Names(), domains, top=True)
-    pieces: list[bytes | Array] = [graph.SerializeToString()]
+    pieces: list[bytes | Weights] = [graph.SerializeToString()]
     for slot, array in model.constants.items():
         tensor = TensorProto(name=model.names[slot], dims=array.shape, data_type=element_type(array.dtype))
         entries = locate(tensor.name, array) if array.nbytes > INLINE_BYTES else None
@@ -53,7 +54,7 @@ def write_onnx(model: OnnxModel, path: PathLike, sources: tuple[Path, ...], prog
             data_path = Path(f"{Path(path).resolve()}.data")
             with writing(data_path, sources) as data:
 
-                def locate(name: str, array: Array) -> dict[str, Any]:
+                def locate(name: str, array: Weights) -> dict[str, Any]:
                     offset = data.seek(-data.tell() % PAGE, 1)
                     for piece in raw_pieces(array):
                         progress(data.write(piece))
@@ -65,7 +66,7 @@ def write_onnx(model: OnnxModel, path: PathLike, sources: tuple[Path, ...], prog
                 progress(stream.write(piece))
 
 
-def _size(pieces: list[bytes | Array]) -> int:
+def _size(pieces: list[bytes | Weights]) -> int:
     return sum(len(piece) if isinstance(piece, bytes) else piece.nbytes for piece in pieces)
 
 

@@ -1,7 +1,7 @@
 """Walks a graph once, asking each layer to lower itself."""
 
 from collections import ChainMap
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,13 @@ from tfgraph_import.graph.graph import Graph, Node, Value
 from tfgraph_import.graph.interpreter import KERNEL_ERRORS
 from tfgraph_import.graph.lowering import Wire, Writer, channels_first, list_dtype
 from tfgraph_import.graph.program import Program
-from tfgraph_import.graph.types import BOOL, FLOAT32, INT32, INT64, Array, DType, Ints, TensorType, is_half
+from tfgraph_import.graph.types import BOOL, FLOAT32, INT32, INT64, DType, Ints, TensorType, is_half
+from tfgraph_import.graph.weights import Deferred, Weights
 
 SMALL_BYTES = 256
 """Equal constants up to this size are stored once."""
 CHECK_MARK = " requires: "
+Ends = dict[str, tuple[Wire, TensorType]]
 
 
 class GraphWriter(Writer):
@@ -27,7 +29,7 @@ class GraphWriter(Writer):
         self.for_runtime = for_runtime
         self.labels: list[str] = []
         """For each slot, the name that it would like."""
-        self.constants: dict[int, Array] = {}
+        self.constants: dict[int, Weights] = {}
         self.nodes: list[OnnxNode] = []
         self._constant_slots: dict[Any, int] = {}
         self._shared: ChainMap[Any, Wire] = ChainMap()
@@ -69,7 +71,7 @@ class GraphWriter(Writer):
         results = self.lower(graph, [*wires, *captures]) + [self.constant(True)] * extra_output
         types = [x.type for x in graph.outputs] + [TensorType(BOOL, ())] * extra_output
         inputs = [(self.slot_of(wire), x.type) for wire, x in zip(wires, parameters)]
-        outputs = list(zip(self.own_slots(results), types))
+        outputs = list(zip(self._own_slots(results), types))
         lowered = OnnxGraph(inputs, self.nodes, outputs)
         self.nodes, self._shared, self._symbols, self._source = outer
         return lowered
@@ -111,7 +113,29 @@ class GraphWriter(Writer):
                     self.labels[wire.slot] = f"{node.name}/transposed" if wire.layout else node.name
         return [wire_of(x) for x in graph.outputs]
 
-    def own_slots(self, results: Sequence[Wire]) -> list[int]:
+    def model(self, inputs: Ends, outputs: Ends, defaults: Mapping[str, Weights] = {}) -> OnnxModel:
+        input_slots = {name: self.slot_of(wire) for name, (wire, _) in inputs.items()}
+        results = [wire for wire, _ in outputs.values()]
+        output_slots = {
+            name: input_slots[name] if input_slots.get(name, -1) == wire.slot else slot
+            for name, wire, slot in zip(outputs, results, self._own_slots(results))
+        }
+        graph = OnnxGraph(
+            [(slot, inputs[name][1]) for name, slot in input_slots.items()],
+            self.nodes,
+            [(slot, outputs[name][1]) for name, slot in output_slots.items()],
+        )
+        constants = {slot: array for slot, array in self.constants.items() if slot in graph.free}
+        constants.update((input_slots[name], array) for name, array in defaults.items())
+        names, ends = Names(), {}
+        for name, slot in (*input_slots.items(), *output_slots.items()):
+            if slot not in ends:
+                ends[slot] = names.unique(name)
+        return OnnxModel(
+            graph, constants, [ends.get(slot) or names.unique(label) for slot, label in enumerate(self.labels)]
+        )
+
+    def _own_slots(self, results: Sequence[Wire]) -> list[int]:
         """A distinct slot for each result, made by a node of the current graph, as ONNX wants of outputs."""
         slots = [self.slot_of(x) for x in results]
         available = {slot for node in self.nodes for slot in node.outputs}
@@ -166,6 +190,10 @@ class GraphWriter(Writer):
     def _wire(self, x: Any, dtype: DType | None) -> Wire:
         if isinstance(x, Wire):
             return x
+        if isinstance(x, Deferred):
+            wire = self._new(f"{self._source}/weights", x.dtype)
+            self.constants[self.slot_of(wire)] = x
+            return wire
         if isinstance(x, list | tuple) and dtype in (None, INT64):
             return self.sizes(x)
         return self.constant(x, dtype or (FLOAT32 if type(x) is float else None))
@@ -201,29 +229,15 @@ def lower_program(program: Program, for_runtime: bool = False, images: Collectio
         return value.type.with_shape([value.shape[axis] for axis in layout(name, value) or range(value.rank)])
 
     try:
-        parameters = [w.parameter(name, value.type) for name, value in program.inputs.items()]
+        inputs = {name: (w.parameter(name, x.type), declared(name, x)) for name, x in program.inputs.items()}
     except BackendError as error:
         raise BackendError(f"the inputs {list(program.inputs)}: {error}") from error
-    arguments = [wire.laid_out(layout(*item)) for wire, item in zip(parameters, program.inputs.items())]
-    results = w.lower(program.graph, arguments)
-    stored = [w.stored(wire, layout(*item)) for wire, item in zip(results, program.outputs.items())]
-    input_slots = {name: w.slot_of(wire) for name, wire in zip(program.inputs, parameters)}
-    output_slots = {
-        name: input_slots[name] if program.inputs.get(name) is value else slot
-        for (name, value), slot in zip(program.outputs.items(), w.own_slots(stored))
+    results = w.lower(program.graph, [inputs[name][0].laid_out(layout(name, x)) for name, x in program.inputs.items()])
+    outputs = {
+        name: (w.stored(wire, layout(name, y)), declared(name, y))
+        for wire, (name, y) in zip(results, program.outputs.items())
     }
-    graph = OnnxGraph(
-        [(slot, declared(name, program.inputs[name])) for name, slot in input_slots.items()],
-        w.nodes,
-        [(slot, declared(name, program.outputs[name])) for name, slot in output_slots.items()],
-    )
-    constants = {slot: array for slot, array in w.constants.items() if slot in graph.free}
-    if not for_runtime:
-        for name, array in program.defaults.items():
-            constants[input_slots[name]] = array.transpose(layout(name, program.inputs[name]) or range(array.ndim))
-
-    names, ends = Names(), {}
-    for name, slot in (*input_slots.items(), *output_slots.items()):
-        if slot not in ends:
-            ends[slot] = names.unique(name)
-    return OnnxModel(graph, constants, [ends.get(slot) or names.unique(label) for slot, label in enumerate(w.labels)])
+    # A session is fed every input, which leaves ONNX Runtime no initialiser that might be overridden.
+    defaults = {} if for_runtime else program.defaults
+    stored = {name: x.transpose(layout(name, program.inputs[name]) or range(x.ndim)) for name, x in defaults.items()}
+    return w.model(inputs, outputs, stored)

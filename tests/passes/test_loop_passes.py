@@ -1,0 +1,157 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.oracle import Model, check, dataflow_control, floats
+from tests.routes import assert_same, exported
+from tfgraph_import.graph.interpreter import interpret
+from tfgraph_import.passes import optimized
+
+UNITS = 3
+SEQUENCE = floats(5, 2, 4)
+
+
+def only_time_and_batch(place, axis):
+    return axis < 2
+
+
+def unrolled(cell, states=1, first=0):
+    """The loop that every RNN library writes, around a cell from (input, *states) to new states."""
+
+    def build(x):
+        steps = tf.shape(x)[0]
+        inputs = tf.TensorArray(x.dtype, steps, element_shape=[None, 4]).unstack(x)
+        outputs = tf.TensorArray(x.dtype, steps, element_shape=[None, UNITS])
+
+        def body(time, outputs, *state):
+            state = cell(inputs.read(time), *state)
+            return time + 1, outputs.write(time, state[0]), *state
+
+        initial = [tf.fill([tf.shape(x)[1], UNITS], 0.1 * (1 + place)) for place in range(states)]
+        _, outputs, *state = tf.while_loop(lambda time, *_: time < steps, body, [first, outputs, *initial])
+        return outputs.stack(), *state
+
+    return build
+
+
+def dense(x, width, seed):
+    return x @ floats(x.shape[1], width, seed=seed) + floats(width, seed=seed)
+
+
+def hard_sigmoid(x):
+    return tf.clip_by_value(0.2 * x + 0.5, 0, 1)
+
+
+def joined_lstm(x, h, c):
+    i, g, f, o = tf.split(dense(tf.concat([x, h], 1), 4 * UNITS, 0), 4, 1)
+    c = c * tf.sigmoid(f + 1) + tf.sigmoid(i) * tf.tanh(g)
+    return tf.tanh(c) * tf.sigmoid(o), c
+
+
+def sliced_lstm(x, h, c):
+    z = dense(x, 4 * UNITS, 0) + dense(h, 4 * UNITS, 1)
+    i, f, g, o = (z[:, UNITS * place : UNITS * (place + 1)] for place in range(4))
+    c = hard_sigmoid(i) * tf.nn.relu(g) + hard_sigmoid(f) * c
+    return hard_sigmoid(o) * tf.nn.relu(c), c
+
+
+def gru(x, h):
+    r, z = tf.split(tf.sigmoid(dense(tf.concat([x, h], 1), 2 * UNITS, 0)), 2, 1)
+    return [z * h + (1 - z) * tf.tanh(dense(tf.concat([x, r * h], 1), UNITS, 1))]
+
+
+def reset_after_gru(x, h):
+    driven, fed_back = tf.split(dense(x, 3 * UNITS, 0), 3, 1), tf.split(dense(h, 3 * UNITS, 1), 3, 1)
+    z, r = (tf.sigmoid(a + b) for a, b in zip(driven[:2], fed_back))
+    return [(1 - z) * h + z * tf.tanh(driven[2] + r * fed_back[2])]
+
+
+def linear_gru(x, h):
+    z, r = (hard_sigmoid(dense(x, UNITS, seed) + dense(h, UNITS, seed + 1)) for seed in (0, 2))
+    return [z * (dense(x, UNITS, 4) + dense(r * h, UNITS, 5)) + (1 - z) * h]
+
+
+def peephole_lstm(x, h, c):
+    i, g, f, o = tf.split(dense(tf.concat([x, h], 1), 4 * UNITS, 0), 4, 1)
+    c = c * tf.sigmoid(f + c * floats(UNITS)) + tf.sigmoid(i) * tf.tanh(g)
+    return tf.tanh(c) * tf.sigmoid(o), c
+
+
+def top_level_ops(build, *arrays):
+    model = Model(build, *arrays, symbolic=only_time_and_batch)
+    network = model.network()
+    for actual, expected in zip(interpret(optimized(network.program).graph, arrays), model.answers().values()):
+        assert_same(actual, expected)
+    return [node.op_type for node in exported(network).graph.node]
+
+
+@pytest.mark.parametrize(
+    ("cell", "op"),
+    [(joined_lstm, "LSTM"), (sliced_lstm, "LSTM"), (gru, "GRU"), (reset_after_gru, "GRU"), (linear_gru, "GRU")],
+)
+def test_a_cell_in_a_loop_becomes_one_recurrent_node(cell, op):
+    build = unrolled(cell, 1 + (op == "LSTM"))
+    check(build, SEQUENCE, also=[[floats(1, 3, 4)], [floats(3, 0, 4)]], symbolic=(False, only_time_and_batch))
+    ops = top_level_ops(build, SEQUENCE)
+    assert op in ops
+    assert "Loop" not in ops
+
+
+def test_a_tf1_loop_is_fused_too():
+    with dataflow_control():
+        check(unrolled(joined_lstm, 2), SEQUENCE, symbolic=(False, only_time_and_batch))
+        assert "LSTM" in top_level_ops(unrolled(joined_lstm, 2), SEQUENCE)
+
+
+def test_an_empty_sequence_leaves_the_state_as_it_was():
+    def build(x):
+        return unrolled(joined_lstm, 2)(x)[1:]
+
+    check(build, SEQUENCE, also=[[floats(0, 2, 4)]], symbolic=[only_time_and_batch])
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        unrolled(peephole_lstm, 2),
+        unrolled(lambda x, h, c: joined_lstm(x, h, c)[::-1], 2),
+        unrolled(lambda x, h, c: joined_lstm(x, c, c), 2),
+        unrolled(lambda x, h: gru(x * x, h)),
+        unrolled(gru, first=1),
+    ],
+)
+def test_near_misses_stay_loops(build):
+    check(build, SEQUENCE, symbolic=(False, only_time_and_batch))
+    assert "Loop" in top_level_ops(build, SEQUENCE)
+
+
+def test_a_list_written_in_order_becomes_a_stacked_output():
+    network = check(unrolled(peephole_lstm, 2), SEQUENCE, symbolic=[only_time_and_batch])
+    model = exported(network)
+    assert "Sequence" not in str(model.graph)
+    assert [node.op_type for node in model.graph.node].count("Loop") == 1
+
+
+def test_what_does_not_change_leaves_the_loop():
+    def build(x, count):
+        return tf.while_loop(lambda i, y: i < count, lambda i, y: (i + 1, y + tf.sin(x)), [0, x])
+
+    network = check(build, floats(3), np.int32(4), also=[(floats(3), np.int32(0)), (floats(3), np.int32(-2))])
+    assert "Sin" in [node.op_type for node in exported(network).graph.node]
+
+
+def test_what_might_fail_stays_in_a_loop_that_might_not_run():
+    def build(x, index, count):
+        return tf.while_loop(lambda i, y: i < count, lambda i, y: (i + 1, y + tf.gather(x, index)), [0, 0.0])
+
+    check(build, floats(3), np.int32(1), np.int32(2), also=[(floats(3), np.int32(9), np.int32(0))])
+
+
+@pytest.mark.parametrize("first", [-2, 0, 3, 7])
+def test_counters_end_where_they_would(first):
+    def build(a, b):
+        return tf.while_loop(lambda i, j: (i < a) & (j < b), lambda i, j: (i + 1, j + 1), [first, 1])
+
+    check(
+        build, np.int32(5), np.int32(9), also=[(np.int32(9), np.int32(3)), (np.int32(9), np.int32(1))], symbolic=[False]
+    )

@@ -1,0 +1,166 @@
+"""Layers that no front end makes: the passes put them in place of longer forms, as ONNX has a kernel for each."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tfgraph_import.graph import dims
+from tfgraph_import.graph.graph import Layer, Value
+from tfgraph_import.graph.lowering import Wire, Writer, channels_first
+from tfgraph_import.graph.types import Array, Ints, TensorType
+from tfgraph_import.layers.error_function import erf
+
+
+class Activation(Layer):
+    """`op` is "gelu", "gelu_tanh", "swish", or "hard_sigmoid": clip(alpha * x + beta, 0, 1)."""
+
+    kind = "activation"
+    elementwise = True
+    op: str
+    alpha: float = 1.0
+    beta: float = 0.0
+
+    def infer(self, x: Value) -> TensorType:
+        return x.type
+
+    def compute(self, x: Array) -> Any:
+        if self.op == "hard_sigmoid":
+            return np.clip(self.alpha * x + self.beta, 0, 1)
+        if self.op == "swish":
+            return x / (1 + np.exp(-x))
+        if self.op == "gelu":
+            return x / 2 * (1 + erf(x * math.sqrt(0.5)))
+        return x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+
+    def lower(self, w: Writer, x: Wire) -> Wire:
+        if self.op == "hard_sigmoid":
+            return w.op("HardSigmoid", x, alpha=self.alpha, beta=self.beta)
+        if self.op == "swish":
+            return w.op("com.microsoft.QuickGelu", x, alpha=1.0) if w.for_runtime else x * w.op("Sigmoid", x)
+        return w.op("Gelu", x, approximate="tanh" if self.op == "gelu_tanh" else "none")
+
+
+class PRelu(Layer):
+    kind = "prelu"
+    elementwise = True
+
+    def infer(self, x: Value, slope: Value) -> TensorType:
+        return x.type
+
+    def compute(self, x: Array, slope: Array) -> Array:
+        return np.where(x < 0, x * slope, x)
+
+    def lower(self, w: Writer, x: Wire, slope: Wire) -> Wire:
+        return w.op("PRelu", x, slope)
+
+
+class Normalize(Layer):
+    """To mean 0 and variance 1 over `axes`, then times a constant scale, plus a constant offset."""
+
+    kind = "normalize"
+    axes: Ints
+    epsilon: float
+
+    def infer(self, x: Value, scale: Value, offset: Value) -> TensorType:
+        return x.type
+
+    def compute(self, x: Array, scale: Array, offset: Array) -> Any:
+        centred = x - x.mean(self.axes, keepdims=True)
+        return centred / np.sqrt((centred * centred).mean(self.axes, keepdims=True) + self.epsilon) * scale + offset
+
+    def lower(self, w: Writer, x: Wire, scale: Wire, offset: Wire) -> Wire:
+        """The passes give it only scales that vary along `axes` alone, or else along the channels of an image."""
+        assert scale.constant is not None and offset.constant is not None
+        factors = [np.array(each, ndmin=x.rank) for each in (scale.constant, offset.constant)]
+        attributes: dict[str, Any]
+        if self.axes == tuple(range(1, x.rank - 1)) and isinstance(x.shape[-1], int):
+            layout, op, attributes = channels_first(x.rank), "InstanceNormalization", {}
+            factors = [np.broadcast_to(each.ravel(), x.shape[-1]) for each in factors]
+        else:
+            others = [axis for axis in range(x.rank) if axis not in self.axes]
+            layout, op, attributes = (*others, *self.axes), "LayerNormalization", {"axis": len(others)}
+            sizes: Any = [x.shape[axis] for axis in self.axes]
+            factors = [np.broadcast_to(each.transpose(layout)[(0,) * len(others)], sizes) for each in factors]
+        return w.op(op, w.stored(x, layout), *factors, epsilon=self.epsilon, **attributes).laid_out(layout)
+
+    def takes(self, shape: dims.Shape, factor: Array) -> bool:
+        varying = {axis for axis, size in enumerate(factor.shape, len(shape) - factor.ndim) if size != 1}
+        if self.axes == tuple(range(1, len(shape) - 1)) and isinstance(shape[-1], int):
+            return varying <= {len(shape) - 1}
+        return varying <= set(self.axes) and all(isinstance(shape[axis], int) and shape[axis] for axis in self.axes)
+
+
+_GATES: dict[str, Callable[[Array], Any]] = {
+    "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "Tanh": np.tanh,
+    "Relu": lambda x: np.maximum(x, 0),
+    "HardSigmoid": lambda x: np.clip(x, 0, 1),
+    "Affine": lambda x: x,
+}
+
+
+class Recurrent(Layer):
+    """An LSTM or a GRU as ONNX defines them, over [time, batch, features]. Gives every step, then each last state.
+
+    Weights are [inputs, gates * units]; the gates are in the order i, o, f, c or z, r, h. `bias` has two rows, for the
+    input and for the state.
+    """
+
+    kind = "recurrent"
+    op: str
+    activations: tuple[str, ...]
+    reset_after: bool = False
+
+    def infer(self, x: Value, weights: Value, recurrent: Value, bias: Value, *state: Value) -> list[TensorType]:
+        return [x.type.with_shape((x.shape[0], *state[0].shape)), *(each.type for each in state)]
+
+    def compute(self, x: Array, weights: Array, recurrent: Array, bias: Array, h: Array, *cell: Array) -> list[Array]:
+        gate, candidate, *output = (_GATES[name] for name in self.activations)
+        steps = np.empty((len(x), *h.shape), x.dtype)
+        for time, driven in enumerate(x @ weights + bias[0]):
+            fed_back = h @ recurrent + bias[1]
+            if cell:
+                i, o, f, c = np.split(driven + fed_back, 4, 1)
+                cell = (gate(f) * cell[0] + gate(i) * candidate(c),)
+                h = gate(o) * output[0](cell[0])
+            else:
+                last = slice(2 * h.shape[1], None)
+                z, r = np.split(gate(driven + fed_back)[:, : last.start], 2, 1)
+                reset = r * fed_back[:, last] if self.reset_after else (r * h) @ recurrent[:, last] + bias[1, last]
+                h = z * h + (1 - z) * candidate(driven[:, last] + reset)
+            steps[time] = h
+        return [steps, h, *cell]
+
+    def lower(self, w: Writer, x: Wire, weights: Wire, recurrent: Wire, bias: Wire, *state: Wire) -> list[Wire]:
+        assert weights.constant is not None and recurrent.constant is not None and bias.constant is not None
+        (time, batch, _), units = x.shape, state[0].shape[1]
+        # ONNX Runtime aborts the process on an empty sequence or batch, so give it a row of zeros to work on.
+        more_time, more_batch = (0 if isinstance(size, int) else dims.maximum(1 - size, 0) for size in (time, batch))
+        held = w.op("Pad", x, [0, 0, 0, more_time, more_batch, 0]) if (more_time, more_batch) != (0, 0) else x
+        firsts = [w.op("Pad", each, [0, 0, more_batch, 0]) if more_batch != 0 else each for each in state]
+        attributes: dict[str, Any] = {"linear_before_reset": 1} if self.reset_after else {}
+        if count := sum(name in ("HardSigmoid", "Affine") for name in self.activations):
+            attributes |= {"activation_alpha": [1.0] * count, "activation_beta": [0.0] * count}
+        steps, *lasts = w.ops(
+            self.op,
+            [
+                held,
+                *(each.T[None] for each in (weights.constant, recurrent.constant)),
+                bias.constant.reshape(1, -1),
+                None,
+                *(w.op("Unsqueeze", each, [0]) for each in firsts),
+            ],
+            1 + len(state),
+            hidden_size=units,
+            activations=self.activations,
+            **attributes,
+        )
+        steps, lasts = w.op("Squeeze", steps, [1]), [w.op("Squeeze", each, [0]) for each in lasts]
+        if (more_time, more_batch) != (0, 0):
+            steps = w.op("Slice", steps, [0, 0], [time, batch])
+            lasts = [w.op("Slice", each, [0], [batch]) for each in lasts]
+        if more_time != 0:
+            lasts = [w.where(w.size(time) > 0, last, first) for last, first in zip(lasts, state)]
+        return [steps, *lasts]

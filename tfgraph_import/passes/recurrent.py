@@ -1,0 +1,212 @@
+"""Turns a counted loop whose body is an LSTM or GRU cell into one recurrent layer, however the cell was written."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfgraph_import.graph.builder import apply_all, constant
+from tfgraph_import.graph.graph import Graph, Node, Value
+from tfgraph_import.graph.replay import Lookup, Rule
+from tfgraph_import.graph.types import FLOAT32, Array
+from tfgraph_import.layers.control import While
+from tfgraph_import.layers.fused import Recurrent
+from tfgraph_import.layers.shape import Concat, Split
+from tfgraph_import.layers.slicing import Gather, Slice
+from tfgraph_import.passes.algebra import NoMatch, op_of
+from tfgraph_import.passes.matching import flattened, layer_of, operands, with_constant
+
+Affine = dict[Value | None, Array]
+"""A sum of products: a matrix for each value, and the bias under None."""
+_NAMES = {"sigmoid": "Sigmoid", "tanh": "Tanh", "relu": "Relu"}
+
+
+class _Cell(NamedTuple):
+    layer: Recurrent
+    gates: list[Affine]
+    states: list[Value]
+    state_bias: Any = 0.0
+    """Of the last gate, where the reset gate applies to it."""
+
+
+def rewrite(graph: Graph) -> Rule:
+    def rule(node: Node, lookup: Lookup) -> list[Value] | None:
+        layer = node.layer
+        if not isinstance(layer, While) or layer.carried not in (1, 2) or layer.has_effect:
+            return None
+        states = layer.body.inputs[2 : 2 + layer.carried]
+        if node.inputs[1].dims() != [True] or layer.body.outputs[0].dims() != [True]:
+            return None
+        if any(x.dtype != FLOAT32 or x.rank != 2 or not isinstance(x.shape[1], int) for x in states):
+            return None
+        updates = dict(zip(states, layer.body.outputs[1:]))
+        for cell in _gru(updates) if layer.carried == 1 else _lstm(updates):
+            if results := _replaced(node, layer, cell, lookup):
+                return results
+        return None
+
+    return rule
+
+
+def _replaced(node: Node, loop: While, cell: _Cell, lookup: Lookup) -> list[Value] | None:
+    outer = dict(zip(loop.body.inputs[2:], map(lookup, node.inputs[2:])))
+    h, *_ = cell.states
+    driven = {x for gate in cell.gates for x in gate if x is not None and x is not h}
+    if len(driven) != 1 or (step := driven.pop()).node is None or not (row := layer_of(step, Gather)) or row.axis:
+        return None
+    sequence, index = step.node.inputs
+    variables, results = loop.body.inputs[2 : 2 + loop.carried], loop.body.outputs[1:]
+    stacked = results[loop.carried :]
+    if index is not loop.body.inputs[0] or sequence not in outer or set(stacked) - {results[variables.index(h)]}:
+        return None
+    x, firsts = outer[sequence], [outer[state] for state in cell.states]
+    units, features = h.shape[1], step.shape[1]
+    if not isinstance(units, int) or not isinstance(features, int) or 0 in (*x.shape, units):
+        return None
+    if lookup(node.inputs[0]).dims() != [x.shape[0]] or any(first.shape != (x.shape[1], units) for first in firsts):
+        return None
+
+    def joined(key: Value | None, rows: int) -> Array:
+        return np.concatenate(
+            [np.broadcast_to(gate.get(key, 0), (rows, units)) for gate in cell.gates], 1, dtype=FLOAT32
+        )
+
+    bias = np.concatenate([joined(None, 1), np.zeros((1, len(cell.gates) * units), FLOAT32)])
+    bias[1, -units:] = cell.state_bias
+    weights = map(constant, (joined(step, features), joined(h, units), bias))
+    steps, *lasts = apply_all(cell.layer, x, *weights, *firsts)
+    return [lasts[cell.states.index(variable)] for variable in variables] + [steps] * len(stacked)
+
+
+def _two(value: Value, op: str) -> Iterator[tuple[Value, Value]]:
+    """The operands of a commutative op, either way round."""
+    if inputs := operands(value, op):
+        yield inputs[0], inputs[1]
+        yield inputs[1], inputs[0]
+
+
+def _activated(value: Value) -> tuple[str, Value]:
+    if op_of(value) in _NAMES and value.node:
+        return _NAMES[op_of(value)], value.node.inputs[0]
+    if (inputs := operands(value, "clip")) and (inputs[1].dims(), inputs[2].dims()) == ([0], [1]):
+        return "HardSigmoid", inputs[0]
+    return "Affine", value
+
+
+def _gate(value: Value) -> tuple[str, Affine]:
+    columns = None
+    if value.node and op_of(value) in ("split", "slice") and isinstance(width := value.shape[-1], int):
+        # Several gates may be activated together, and then taken apart.
+        start = _first_column(value.node, value)
+        value, columns = value.node.inputs[0], range(start, start + width)
+    name, inner = _activated(value)
+    return name, _affine(inner, columns)
+
+
+def _affine(value: Value, columns: range | None = None, depth: int = 12) -> Affine:
+    """Some columns of a matrix, as products with constants."""
+    if not value.rank or not isinstance(width := value.shape[-1], int) or not depth:
+        raise NoMatch
+    columns = range(width) if columns is None else columns
+    if value.constant is not None and value.constant.size == width:
+        return {None: value.constant.ravel()[columns.start : columns.stop]}
+    node, op = value.node, op_of(value)
+    if node is None or value.rank != 2:
+        raise NoMatch
+    if op in ("add", "mul", "div") and (number := node.inputs[1 if node.inputs[0].scope else 0]).rank == 0:
+        if number.constant is None or (op == "div" and number is node.inputs[0]):
+            raise NoMatch
+        inner = _affine(node.inputs[0 if node.inputs[0].scope else 1], columns, depth - 1)
+        if op == "add":
+            return _sum(inner, {None: number.constant})
+        return {
+            key: matrix * (number.constant if op == "mul" else 1 / number.constant) for key, matrix in inner.items()
+        }
+    if op == "add" and all(x.shape[-1:] == (width,) for x in node.inputs):
+        return _sum(*(_affine(x, columns, depth - 1) for x in node.inputs))
+    if op == "matmul" and (weights := node.inputs[1].constant) is not None:
+        concat = layer_of(node.inputs[0], Concat)
+        parts = operands(node.inputs[0], "concat") if concat and concat.axis == 1 else node.inputs[:1]
+        sizes: list[Any] = [part.shape[1] for part in parts]
+        if len(set(parts)) == len(parts) and all(isinstance(size, int) for size in sizes):
+            return dict(zip(parts, np.split(weights[:, columns.start : columns.stop], np.cumsum(sizes)[:-1])))
+    start = _first_column(node, value)
+    return _affine(node.inputs[0], range(start + columns.start, start + columns.stop), depth - 1)
+
+
+def _first_column(node: Node, value: Value) -> int:
+    if isinstance(node.layer, Split) and node.layer.axis == 1 and node.inputs[1].constant is not None:
+        return int(node.inputs[1].constant[: node.outputs.index(value)].sum())
+    if isinstance(node.layer, Slice) and node.layer.axes[-1] == 1 and node.inputs[0].shape[0] == value.shape[0]:
+        starts, _, steps = (x.constant for x in node.inputs[1:])
+        if starts is not None and steps is not None and (steps == 1).all() and starts[-1] >= 0:
+            return int(starts[-1])
+    raise NoMatch
+
+
+def _sum(a: Affine, b: Affine) -> Affine:
+    return a | {key: a[key] + matrix if key in a else matrix for key, matrix in b.items()}
+
+
+def _lstm(updates: dict[Value, Value]) -> Iterator[_Cell]:
+    """c = f * c + i * g, and h = o * activation(c)."""
+    for h, c in itertools.permutations(updates):
+        for (o, squashed), (kept, added) in itertools.product(_two(updates[h], "mul"), _two(updates[c], "add")):
+            output, inner = ("Affine", squashed) if squashed is updates[c] else _activated(squashed)
+            for (f, old), (i, g) in itertools.product(_two(kept, "mul"), _two(added, "mul")):
+                if inner is not updates[c] or old is not c:
+                    continue
+                try:
+                    names, gates = zip(*map(_gate, (i, o, f, g)))
+                except NoMatch:
+                    continue
+                if len(set(names[:3])) == 1 and all(x.shape == h.shape for x in (i, o, f, g, c)):
+                    yield _Cell(Recurrent("LSTM", (names[0], names[3], output)), list(gates), [h, c])
+
+
+def _gru(updates: dict[Value, Value]) -> Iterator[_Cell]:
+    """h = z * h + (1 - z) * candidate, with either weight called z."""
+    ((h, update),) = updates.items()
+    for kept, added in _two(update, "add"):
+        for (keep, old), (take, candidate) in itertools.product(_two(kept, "mul"), _two(added, "mul")):
+            flipped = _is_complement(keep, take)
+            if old is h and (flipped or _is_complement(take, keep)) and keep.shape == candidate.shape == h.shape:
+                try:
+                    yield from _gru_gates(h, take if flipped else keep, flipped, candidate)
+                except NoMatch:
+                    continue
+
+
+def _is_complement(value: Value, other: Value) -> bool:
+    inputs = operands(value, "sub")
+    return bool(inputs) and inputs[1] is other and inputs[0].dims() == [1]
+
+
+def _gru_gates(h: Value, z: Value, flipped: bool, candidate: Value) -> Iterator[_Cell]:
+    gate_name, update = _gate(z)
+    if flipped:
+        if gate_name not in ("Sigmoid", "HardSigmoid"):
+            return
+        update = _sum(
+            {key: -matrix for key, matrix in update.items()}, {None: np.asarray(gate_name != "Sigmoid", FLOAT32)}
+        )
+    name, inner = _activated(candidate)
+    plain: Affine = {}
+    products = []
+    for summand in flattened(inner, "add"):
+        if op_of(summand) == "mul" and not with_constant(summand, "mul"):
+            products.append(summand)
+        else:
+            plain = _sum(plain, _affine(summand))
+    reset_after = bool(products)
+    products += [x for x in plain if x is not None and op_of(x) == "mul"]
+    if len(products) != 1 or h in plain:
+        return
+    for r, other in _two(products[0], "mul"):
+        if r.shape != h.shape or r is h or (reset := _gate(r))[0] != gate_name or not (reset_after or other is h):
+            continue
+        fed_back: Affine = _affine(other) if reset_after else {h: plain.pop(products[0])}
+        if fed_back.keys() - {None} == {h}:
+            gates = [update, reset[1], plain | {h: fed_back[h]}]
+            yield _Cell(Recurrent("GRU", (gate_name, name), reset_after), gates, [h], fed_back.get(None, 0.0))
