@@ -12,49 +12,35 @@ from tfgraph_import.graph.builder import apply
 from tfgraph_import.graph.graph import Layer, Value
 from tfgraph_import.graph.lowering import Wire, Writer
 from tfgraph_import.graph.types import BOOL, Array, TensorType
+from tfgraph_import.layers import elementary, integers
 from tfgraph_import.layers.operands import Operand, broadcast_shape, check_kind, common_type, operands
-from tfgraph_import.layers.unary import UNARY, Function
+from tfgraph_import.layers.unary import Function
 
 
-def _nonzero(divisor: Array) -> Array:
-    if divisor.dtype.kind in "iu" and not divisor.all():
-        raise ValueError("integer division by zero")
-    return divisor
+def _nonzero(a: Array, b: Array) -> Array:
+    """The divisor."""
+    if b.dtype.kind in "iu" and a.size and not b.all():
+        raise ValueError(integers.BY_ZERO)
+    return b
 
 
 def _divide(a: Array, b: Array) -> Any:
     """Integers round toward zero."""
-    return (a - np.fmod(a, _nonzero(b))) // b if a.dtype.kind in "iu" else a / b
+    return (a - np.fmod(a, _nonzero(a, b))) // b if a.dtype.kind in "iu" else a / b
 
 
 def _floor_divide(a: Array, b: Array) -> Any:
-    return a // _nonzero(b) if a.dtype.kind in "iu" else np.floor(a / b)
+    return a // _nonzero(a, b) if a.dtype.kind in "iu" else np.floor(a / b)
 
 
-def _lower_floor_divide(w: Writer, a: Wire, b: Wire) -> Wire:
-    if a.dtype.kind == "f":
-        return w.op("Floor", a / b)
-    quotient = a / b
-    if a.dtype.kind == "u":
-        return quotient
-    return quotient - w.cast(~w.equal(quotient * b, a) & ((a < 0) ^ (b < 0)), a.dtype)
-
-
-def _lower_floor_mod(w: Writer, a: Wire, b: Wire) -> Wire:
-    if a.dtype.kind != "f":
-        return w.op("Mod", a, b)
-    remainder = w.op("Mod", a, b, fmod=1)
-    return w.where(~w.equal(remainder, 0) & ((remainder < 0) ^ (b < 0)), remainder + b, remainder)
-
-
-def _lower_atan2(w: Writer, y: Wire, x: Wire) -> Wire:
-    def negative(z: Wire) -> Wire:
-        return (z < 0) | (1 / z < 0)
-
-    rise, run = w.op("Abs", y), w.op("Abs", x)
-    slope = w.where(w.equal(rise, run), w.op("Sign", rise), rise / run)
-    angle = UNARY["atan"].emit(w, slope)
-    return w.where(negative(x), np.pi - angle, angle) * (1 - w.cast(negative(y), y.dtype) * 2)
+def _power(base: Array, exponent: Array) -> Any:
+    if base.dtype.kind == "f" and exponent.size == 1:
+        # NumPy is slow on the cube in every tanh GELU, and its shortcut for 0.5 gets -inf wrong.
+        if exponent.ndim <= base.ndim and exponent == 3:
+            return base * base * base
+        if exponent == 0.5:
+            return np.power(np.where(np.isinf(base), np.inf, base), exponent)
+    return np.power(base, exponent)
 
 
 def _shift(shift: Callable[[Array, Array], Any]) -> Callable[[Array, Array], Any]:
@@ -62,14 +48,34 @@ def _shift(shift: Callable[[Array, Array], Any]) -> Callable[[Array, Array], Any
     return lambda a, count: shift(a, np.clip(count, 0, 8 * a.itemsize - 1))
 
 
-def _lower_shift(direction: str, w: Writer, a: Wire, count: Wire) -> Wire:
-    unsigned = np.dtype(f"u{a.dtype.itemsize}")
-    count = w.cast(w.op("Clip", count, 0, 8 * a.dtype.itemsize - 1), unsigned)
-    if direction == "LEFT" or a.dtype == unsigned:
-        return w.cast(w.op("BitShift", w.cast(a, unsigned), count, direction=direction), a.dtype)
-    sign = -w.cast(a < 0, a.dtype)
-    shifted = w.op("BitShift", w.cast(w.op("BitwiseXor", a, sign), unsigned), count, direction=direction)
-    return w.op("BitwiseXor", w.cast(shifted, a.dtype), sign)
+def _lower_multiply(w: Writer, a: Wire, b: Wire) -> Wire:
+    gate_a, gate_b = elementary.as_gate(w, a), elementary.as_gate(w, b)
+    # A sigmoid times a constant, or times another sigmoid, is still a probability, not a gate.
+    gating = a.constant is None and b.constant is None and (gate_a is a or gate_b is b)
+    return gate_a * gate_b if gating else a * b
+
+
+def _lower_divide(w: Writer, a: Wire, b: Wire) -> Wire:
+    return a / b if a.dtype.kind == "f" else integers.divide(w, a, b)
+
+
+def _lower_floor_divide(w: Writer, a: Wire, b: Wire) -> Wire:
+    return w.op("Floor", a / b) if a.dtype.kind == "f" else integers.floor_divide(w, a, b)
+
+
+def _lower_mod(w: Writer, a: Wire, b: Wire) -> Wire:
+    return w.op("Mod", a, b, fmod=1) if a.dtype.kind == "f" else a - integers.divide(w, a, b) * b
+
+
+def _lower_floor_mod(w: Writer, a: Wire, b: Wire) -> Wire:
+    if a.dtype.kind != "f":
+        return w.op("Mod", a, integers.safe_divisor(w, a, b))
+    remainder = _lower_mod(w, a, b)
+    return w.where(~w.equal(remainder, 0) & ((remainder < 0) ^ (b < 0)), remainder + b, remainder)
+
+
+def _lower_power(w: Writer, base: Wire, exponent: Wire) -> Wire:
+    return w.op("Pow", base, exponent) if base.dtype.kind == "f" else integers.power(w, base, exponent)
 
 
 def _logical(name: str) -> Callable[[Writer, Wire, Wire], Wire]:
@@ -79,14 +85,15 @@ def _logical(name: str) -> Callable[[Writer, Wire, Wire], Wire]:
 BINARY: dict[str, Function] = {
     "add": Function("iufc", np.add, "Add", on_dims=operator.add),
     "sub": Function("iufc", np.subtract, "Sub", on_dims=operator.sub),
-    "mul": Function("iufc", np.multiply, "Mul", on_dims=operator.mul),
-    "div": Function("iufc", _divide, "Div"),
+    "mul": Function("iufc", np.multiply, _lower_multiply, on_dims=operator.mul),
+    "div": Function("iufc", _divide, _lower_divide),
     "floor_div": Function("iuf", _floor_divide, _lower_floor_divide, on_dims=operator.floordiv),
-    "floor_mod": Function("iuf", lambda a, b: np.mod(a, _nonzero(b)), _lower_floor_mod, on_dims=operator.mod),
-    "pow": Function("fc", np.power, "Pow"),
-    "atan2": Function("f", np.arctan2, _lower_atan2),
-    "left_shift": Function("iu", _shift(np.left_shift), partial(_lower_shift, "LEFT")),
-    "right_shift": Function("iu", _shift(np.right_shift), partial(_lower_shift, "RIGHT")),
+    "mod": Function("iuf", lambda a, b: np.fmod(a, _nonzero(a, b)), _lower_mod),
+    "floor_mod": Function("iuf", lambda a, b: np.mod(a, _nonzero(a, b)), _lower_floor_mod, on_dims=operator.mod),
+    "pow": Function("iufc", _power, _lower_power),
+    "atan2": Function("f", np.arctan2, elementary.atan2),
+    "left_shift": Function("iu", _shift(np.left_shift), partial(integers.shift, "LEFT")),
+    "right_shift": Function("iu", _shift(np.right_shift), partial(integers.shift, "RIGHT")),
     "maximum": Function("iuf", np.maximum, "Max", on_dims=dims.maximum),
     "minimum": Function("iuf", np.minimum, "Min", on_dims=dims.minimum),
     "equal": Function("biufc", np.equal, "Equal", True, dims.equal),

@@ -9,9 +9,10 @@ from tfgraph_import.graph.graph import Layer, Value
 from tfgraph_import.graph.lowering import Wire, Writer
 from tfgraph_import.graph.types import FLOAT64, INT64, Array, DType, TensorType, kind_of
 from tfgraph_import.layers.checks import require_shape
+from tfgraph_import.layers.elementary import has_sign_bit
 from tfgraph_import.layers.operands import check_kind
 
-_FRACTION_BITS = {"bfloat16": 7, "float16": 10, "float32": 23, "float64": 52}
+FRACTION_BITS = {"bfloat16": 7, "float16": 10, "float32": 23, "float64": 52}
 
 
 class Bitcast(Layer):
@@ -53,7 +54,7 @@ def _regrouped(w: Writer, bits: Wire, rank: int, before: int, after: int) -> Wir
 
 def _format(dtype: DType) -> tuple[int, int, Array]:
     """The number of fraction bits, the exponent's bias, and the power of two for each exponent field."""
-    fraction = _FRACTION_BITS[dtype.name]
+    fraction = FRACTION_BITS[dtype.name]
     bias = 2 ** (8 * dtype.itemsize - fraction - 2) - 1
     return fraction, bias, np.append(np.ldexp(1.0, np.arange(2 * bias + 1).clip(1) - bias), np.inf)
 
@@ -67,7 +68,7 @@ def _bits_of(w: Writer, x: Wire) -> Wire:
     field = w.cast(w.op("Clip", w.op("Round", w.op("Log", size) / math.log(2)) + bias, 1, 2 * bias), INT64)
     field = field - w.cast((size < w.op("Gather", powers, field)) & (field > 1), INT64)
     significand = w.cast(w.op("Min", size / w.op("Gather", powers, field), 2) * 2.0**fraction, INT64)
-    sign = w.cast((wide < 0) | (1 / wide < 0), INT64) * -(2 ** (8 * x.dtype.itemsize - 1))
+    sign = w.cast(has_sign_bit(wide), INT64) * -(2 ** (8 * x.dtype.itemsize - 1))
     return (field - 1) * 2**fraction + significand + sign
 
 

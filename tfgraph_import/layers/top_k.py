@@ -9,6 +9,7 @@ from tfgraph_import.graph.dims import Dim
 from tfgraph_import.graph.graph import Layer, Value
 from tfgraph_import.graph.lowering import Wire, Writer
 from tfgraph_import.graph.types import INT64, Array, TensorType, normal_axis
+from tfgraph_import.layers.integers import from_order_keys, to_order_keys
 from tfgraph_import.layers.operands import check_kind, shape_from
 from tfgraph_import.layers.shape import reshape, vector
 
@@ -27,11 +28,14 @@ class TopK(Layer):
 
     def compute(self, x: Array, k: Array) -> list[Array]:
         self._check(k.item(), x.shape[-1])
-        indices = np.argsort(-x if x.dtype.kind == "f" else ~x, kind="stable")[..., : k.item()].astype(INT64)
+        # Sorting the reversed row and reading it backward puts NaN first, as ONNX Runtime does, with ties in order.
+        rising = np.argsort(x[..., ::-1], kind="stable").astype(INT64, copy=False)
+        indices = x.shape[-1] - 1 - rising[..., ::-1][..., : k.item()]
         return [np.take_along_axis(x, indices, -1), indices]
 
     def lower(self, w: Writer, x: Wire, k: Wire) -> list[Wire]:
-        return w.ops("TopK", [x, k], 2, axis=-1)
+        keys, indices = w.ops("TopK", [to_order_keys(w, x), k], 2, axis=-1)
+        return [from_order_keys(w, keys, x), indices]
 
     @staticmethod
     def _check(k: Dim, size: Dim) -> None:

@@ -12,7 +12,7 @@ from tfgraph_import.graph.dims import Undecided
 from tfgraph_import.graph.graph import Layer, Value
 from tfgraph_import.graph.lowering import Wire, Writer
 from tfgraph_import.graph.types import BOOL, Array, DType, TensorType
-from tfgraph_import.layers import error_function
+from tfgraph_import.layers import elementary, error_function
 from tfgraph_import.layers.operands import check_kind, common_type, operands
 
 
@@ -38,8 +38,12 @@ def _sigmoid(x: Array) -> Any:
     return 1 / (1 + np.exp(-x))
 
 
-def _lower_softplus(w: Writer, x: Wire) -> Wire:
-    return w.op("Softplus", x)
+def _softplus(x: Array) -> Any:
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
+def _lower_relu(w: Writer, x: Wire) -> Wire:
+    return w.op("Relu", x) if x.dtype.kind == "f" else w.op("Max", x, 0)
 
 
 UNARY: dict[str, Function] = {
@@ -54,17 +58,24 @@ UNARY: dict[str, Function] = {
     "log": Function("fc", np.log, "Log"),
     "sin": Function("fc", np.sin, "Sin"),
     "cos": Function("fc", np.cos, "Cos"),
-    "tan": Function("fc", np.tan, "Tan"),
-    "asin": Function("fc", np.arcsin, "Asin"),
-    "acos": Function("fc", np.arccos, "Acos"),
-    "atan": Function("fc", np.arctan, "Atan"),
+    "tan": Function("fc", np.tan, elementary.tan),
+    "asin": Function("fc", np.arcsin, elementary.asin),
+    "acos": Function("fc", np.arccos, elementary.acos),
+    "atan": Function("fc", np.arctan, elementary.atan),
+    "sinh": Function("fc", np.sinh, elementary.sinh),
+    "cosh": Function("fc", np.cosh, elementary.cosh),
+    "tanh": Function("fc", np.tanh, "Tanh"),
+    "asinh": Function("fc", np.arcsinh, elementary.asinh),
+    "acosh": Function("fc", np.arccosh, elementary.acosh),
+    "atanh": Function("fc", np.arctanh, elementary.atanh),
+    "expm1": Function("fc", np.expm1, elementary.expm1),
+    "log1p": Function("fc", np.log1p, elementary.log1p),
     "erf": Function("f", error_function.erf, error_function.lower_erf),
     "erfc": Function("f", error_function.erfc, error_function.lower_erfc),
-    "tanh": Function("fc", np.tanh, "Tanh"),
-    "sigmoid": Function("fc", _sigmoid, "Sigmoid"),
-    "relu": Function("iuf", lambda x: np.maximum(x, 0), "Relu"),
-    "elu": Function("f", lambda x: np.where(x > 0, x, np.expm1(x)), "Elu"),
-    "softplus": Function("f", lambda x: np.logaddexp(x, 0), _lower_softplus),
+    "sigmoid": Function("fc", _sigmoid, elementary.sigmoid),
+    "relu": Function("iuf", lambda x: np.maximum(x, 0), _lower_relu),
+    "elu": Function("f", lambda x: np.maximum(x, 0) + np.expm1(np.minimum(x, 0)), elementary.elu),
+    "softplus": Function("f", _softplus, elementary.softplus),
     "is_nan": Function("f", np.isnan, "IsNaN", predicate=True),
     "is_inf": Function("f", np.isinf, "IsInf", predicate=True),
     "not": Function("biu", np.invert, lambda w, x: w.op("Not" if x.dtype == BOOL else "BitwiseNot", x)),
@@ -100,7 +111,7 @@ class Cast(Layer):
         return TensorType(self.dtype, x.shape)
 
     def compute(self, x: Array) -> Array:
-        return (x if self.dtype.kind in "bc" else x.real).astype(self.dtype)
+        return (x if self.dtype.kind == "c" else x.real).astype(self.dtype)
 
     def compute_sizes(self, *arrays: Array) -> Array:
         if self.dtype == BOOL:
@@ -139,8 +150,9 @@ class LeakyRelu(Layer):
         check_kind(x, "f")
         return TensorType(x.dtype, x.shape)
 
-    def compute(self, x: Array) -> Array:
-        return np.where(x > 0, x, x * self.alpha)
+    def compute(self, x: Array) -> Any:
+        scaled = x * self.alpha
+        return np.maximum(x, scaled) if 0 < self.alpha <= 1 else np.where(x > 0, x, scaled)
 
     def lower(self, w: Writer, x: Wire) -> Wire:
         return w.op("LeakyRelu", x, alpha=self.alpha) if x.dtype.itemsize == 4 else w.where(x > 0, x, x * self.alpha)

@@ -1,0 +1,67 @@
+"""Inverses and determinants by Gauss-Jordan elimination with row pivoting, one loop step for each column."""
+
+import numpy as np
+
+from tfgraph_import.errors import ModelError
+from tfgraph_import.graph import dims
+from tfgraph_import.graph.graph import Value
+from tfgraph_import.graph.types import BOOL, FLOAT64
+from tfgraph_import.layers.binary import equal, select
+from tfgraph_import.layers.checks import require, require_shape
+from tfgraph_import.layers.complex import magnitude
+from tfgraph_import.layers.control import for_loop
+from tfgraph_import.layers.operands import check_kind
+from tfgraph_import.layers.reduce import arg_extreme
+from tfgraph_import.layers.shape import arange, broadcast, concat, expand_dims, full, reshape
+from tfgraph_import.layers.slicing import gather
+from tfgraph_import.layers.unary import cast, unary
+
+
+def inverse(x: Value) -> Value:
+    """Of each matrix in the last two axes. A singular one is refused."""
+    matrices = _square_matrices(x)
+    size = matrices.shape[1]
+    identity = cast(equal(expand_dims(arange(0, size), 1), arange(0, size)), matrices.dtype)
+    reduced, _, regular = _eliminated(concat([matrices, broadcast(identity, matrices.shape)], 2))
+    require(regular, "the matrix is not invertible")
+    return reshape(cast(reduced[..., size:], x.dtype), x.shape)
+
+
+def determinant(x: Value) -> Value:
+    return reshape(cast(_eliminated(_square_matrices(x))[1], x.dtype), x.shape[:-2])
+
+
+def _square_matrices(x: Value) -> Value:
+    """As [batch, n, n] in double precision, where a running product of float32 pivots has room."""
+    check_kind(x, "fc")
+    if x.rank < 2:
+        raise ModelError(f"the input must hold matrices, but has shape {list(x.shape)}")
+    size = x.shape[-2]
+    require_shape(x.shape[-2:], [size, size], "the shape of each matrix")
+    wide = np.complex128 if x.dtype.kind == "c" else FLOAT64
+    return reshape(cast(x, wide), [dims.product(x.shape[:-2]), size, size])
+
+
+def _eliminated(matrices: Value) -> list[Value]:
+    """The matrices with their leading squares turned into identities; those squares' determinants and regularity."""
+    batch, size, width = matrices.shape
+    rows, batch_starts = expand_dims(arange(0, size), 1), arange(0, batch) * size
+
+    def step(k: Value, held: Value, product: Value, regular: Value) -> tuple[list[Value], list[Value]]:
+        at = reshape(k, [1])
+        column = gather(held, at, 2, trusted=True)
+        sizes = magnitude(column) if column.dtype.kind == "c" else unary("abs", column)
+        best = reshape(arg_extreme(select(rows < k, -1, sizes), 1, largest=True), [batch])
+        # If all that is left is NaN, the search ends on a finished row.
+        best = select(best < k, k, best)
+        pivot_row = expand_dims(gather(reshape(held, [batch * size, width]), batch_starts + best, trusted=True), 1)
+        swapped = select(equal(rows, expand_dims(best, 1, 2)), gather(held, at, 1, trusted=True), held)
+        pivot = gather(pivot_row, at, 2, trusted=True)
+        scaled = pivot_row / select(equal(pivot, 0), 1, pivot)
+        cleared = select(equal(rows, k), scaled, swapped - gather(swapped, at, 2, trusted=True) * scaled)
+        pivot = reshape(pivot, [batch])
+        product = product * select(equal(best, k), pivot, -pivot)
+        return [cleared, product, regular & equal(pivot, pivot) & ~equal(pivot, 0)], []
+
+    initial = [matrices, full([batch], 1, matrices.dtype), full([batch], True, BOOL)]
+    return for_loop(size, step, initial) if size != 0 else initial
