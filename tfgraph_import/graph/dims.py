@@ -226,6 +226,15 @@ def _bounds(dim: Dim) -> tuple[float, float]:
             ends = tuple(end * other if end and other else 0 for end in ends for other in _atom_bounds(atom))
             ends = min(ends), max(ends)
         low, high = low + ends[0], high + ends[-1]
+    if low == -math.inf and high == math.inf:
+        for atoms, factor in dim.terms.items():
+            if len(atoms) == 1 and atoms[0].op == "//":
+                # Remainders are written with floor divisions: b * (a // b) is a, less something from 0 to b - 1.
+                a, b = atoms[0].operands
+                if isinstance(b, int) and factor % b == 0:
+                    low, high = _bounds(dim - _dim({atoms: factor}) + a * (factor // b))
+                    most = factor // b * (1 - b)
+                    return low + min(most, 0), high + max(most, 0)
     return low, high
 
 

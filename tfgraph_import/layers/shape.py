@@ -118,6 +118,10 @@ class Broadcast(Layer):
         return np.broadcast_to(x, target)
 
     def lower(self, w: Writer, x: Wire, shape: Wire) -> Wire:
+        # ONNX Runtime's optimiser takes an Expand from size 1 to size 0 for no change.
+        sizes = zip([] if shape.known is None else shape.known.tolist()[::-1], x.shape[::-1])
+        if emptied := [-1 - place for place, pair in enumerate(sizes) if pair == (0, 1)]:
+            x = w.op("Slice", x, [0] * len(emptied), [0] * len(emptied), emptied)
         return w.op("Expand", x, shape)
 
 

@@ -16,6 +16,7 @@ def _kind(*kinds: str) -> Callable[[Node], bool]:
 PASSES: list[tuple[str, Callable[[Node], bool]]] = [
     ("complex", lambda node: any(x.type.dtype.kind == "c" for x in node.inputs)),
     ("loops", _kind("while", "if")),
+    ("dilation", _kind("batch_blocks")),
     ("simplify", _kind("while", "broadcast", "reduce", "transpose", "sigmoid", "minimum")),
     ("recurrent", _kind("while")),
     (

@@ -14,6 +14,7 @@ from tfgraph_import.graph.types import INT64
 from tfgraph_import.layers.binary import equal, maximum, minimum, select
 from tfgraph_import.layers.checks import require, require_shape
 from tfgraph_import.layers.operands import Operand, as_value, static_size
+from tfgraph_import.layers.pad import pad
 from tfgraph_import.layers.shape import arange, as_dims, full, reshape, vector
 from tfgraph_import.layers.slicing import gather
 from tfgraph_import.layers.unary import cast
@@ -25,9 +26,11 @@ class _Band(NamedTuple):
     single: bool
     """It is one diagonal, packed without an axis of its own."""
 
-    def packed_shape(self, rows: Dim, columns: Dim) -> list[Dim]:
+    def require_within(self, rows: Dim, columns: Dim) -> None:
         fits = [(-rows < k) & (k < columns) | equal(k, 0) for k in (self.low, self.high)]
         require(fits[0] & fits[1], f"the diagonals must lie within a matrix of {rows} by {columns}")
+
+    def packed_shape(self, rows: Dim, columns: Dim) -> list[Dim]:
         longest = minimum(minimum(self.high, 0) + rows, columns - maximum(self.low, 0))
         return as_dims([longest] if self.single else [self.high - self.low + 1, longest], "the size of a diagonal")
 
@@ -76,11 +79,16 @@ def _with_band(x: Value, packed: Value, band: _Band, align: str) -> Value:
     if not band.single:
         along = along + _extent(diagonal, rows, columns, shape[-1], align)[0] + (band.high - diagonal) * shape[-1]
     flat = reshape(packed, [*x.shape[:-2], dims.product(shape)])
+    if not dims.at_least(flat.shape[-1], 1):
+        # The elements outside the band read place 0, so there must be one.
+        flat = pad(flat, [*[(0, 0)] * (flat.rank - 1), (0, 1)])
     return select(inside, gather(flat, select(inside, along, 0), -1, trusted=True), x)
 
 
 def matrix_set_diag(x: Value, diagonals: Value, k: Operand = 0, align: str = "LEFT_LEFT") -> Value:
-    return _with_band(x, diagonals, _band(k, diagonals.rank < x.rank), align)
+    band = _band(k, diagonals.rank < x.rank)
+    band.require_within(*_matrix_size(x))
+    return _with_band(x, diagonals, band, align)
 
 
 def matrix_diag(
@@ -105,6 +113,7 @@ def matrix_diag(
 
 def matrix_diag_part(x: Value, k: Operand = 0, fill: Operand = 0, align: str = "LEFT_LEFT") -> Value:
     band, (rows, columns) = _band(k), _matrix_size(x)
+    band.require_within(rows, columns)
     shape = band.packed_shape(rows, columns)
     flat, along = reshape(x, [*x.shape[:-2], rows * columns]), arange(0, shape[-1])
     diagonal = band.high if band.single else reshape(band.high - arange(0, shape[0]), [shape[0], 1])

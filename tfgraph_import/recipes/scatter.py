@@ -32,6 +32,10 @@ def scatter_into(op: str, x: Value, indices: Value, updates: Value, skip_outside
     if indices.rank == 1:
         # TensorFlow reads a vector as one index for each update.
         indices = reshape(indices, [*indices.shape, 1])
+    depth = x.rank - updates.rank + indices.rank - 1
+    if indices.rank and depth >= 0:
+        require_shape(indices.shape[-1:], [depth], "the length of an index, for updates of this rank,")
+        indices = reshape(indices, [*indices.shape[:-1], depth])
     table, rows = addressed_rows(x, indices, skip_outside)
     count = dims.product(x.shape[: x.rank - table.rank + 1])
     return reshape(_first_rows(scatter(op, table, rows, updates), count), x.shape)

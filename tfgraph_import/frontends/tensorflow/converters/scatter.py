@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 
 from tfgraph_import.errors import ModelError
@@ -9,6 +10,7 @@ from tfgraph_import.frontends.tensorflow.converters.slices import skips_outside
 from tfgraph_import.frontends.tensorflow.registry import converter
 from tfgraph_import.graph import dims
 from tfgraph_import.graph.graph import Value
+from tfgraph_import.graph.types import kind_of
 from tfgraph_import.layers.binary import equal, select
 from tfgraph_import.layers.checks import require, require_shape
 from tfgraph_import.layers.indexing import scatter
@@ -16,6 +18,7 @@ from tfgraph_import.layers.operands import check_rank
 from tfgraph_import.layers.reduce import reduce
 from tfgraph_import.layers.shape import arange, as_dims, concat, full, merge_leading, reshape, vector
 from tfgraph_import.layers.slicing import crop, gather
+from tfgraph_import.layers.unary import unary
 from tfgraph_import.limits import check_tensor_size
 from tfgraph_import.recipes.indices import true_places
 from tfgraph_import.recipes.scatter import scatter_into, scatter_nd, sorted_segments, unsorted_segments
@@ -30,6 +33,9 @@ def scatter_into_zeros(indices: Value, updates: Value, shape: Value, *, bad_indi
 def tensor_scatter(op: str, x: Value, indices: Value, updates: Value, *, bad_indices_policy: str = "") -> Value:
     if op == "sub":
         op, updates = "add", 0 - updates
+    elif op in ("max", "min") and kind_of(x.dtype) == "f":
+        # Unlike the segment ops, these pass over a NaN in the updates.
+        updates = select(unary("is_nan", updates), -math.inf if op == "max" else math.inf, updates)
     return scatter_into(op, x, indices, updates, skips_outside(bad_indices_policy))
 
 

@@ -1,0 +1,131 @@
+"""SpaceToBatchND, a convolution and BatchToSpaceND become one dilated Conv, and near misses stay right."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.oracle import Model, check, floats, tf1
+from tests.routes import assert_routes, exported
+
+FILTER = floats(3, 2, 2, 4)
+NONE = [[0, 0], [0, 0]]
+
+
+def fixed_channels(place, axis):
+    return axis < 3
+
+
+def onnx_ops(network):
+    return Counter(node.op_type for node in exported(network).graph.node)
+
+
+def dilations(network):
+    convs = [node for node in exported(network).graph.node if node.op_type == "Conv"]
+    return [list(each.ints) for node in convs for each in node.attribute if each.name == "dilations"]
+
+
+def through_batch(x, middle, block=(2, 3), back=None, paddings=NONE, crops=NONE):
+    return tf.batch_to_space(middle(tf.space_to_batch(x, block, paddings)), back or block, crops)
+
+
+def valid(x, strides=1, padding="VALID"):
+    return tf.nn.conv2d(x, FILTER, strides, padding)
+
+
+@pytest.mark.parametrize("symbolic", [False, fixed_channels], ids=["static", "symbolic"])
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+@pytest.mark.parametrize("depthwise", [False, True])
+def test_atrous_convolution_is_one_conv(symbolic, padding, depthwise):
+    def build(x):
+        conv = tf.nn.depthwise_conv2d if depthwise else tf.nn.conv2d
+        return tf.nn.with_space_to_batch(
+            x, [2, 3], padding, lambda x, _, padding: conv(x, FILTER, [1] * 4, padding), FILTER.shape
+        )
+
+    network = check(build, floats(2, 9, 10, 2), also=[(floats(1, 8, 5, 2),)], symbolic=[symbolic])
+    assert dilations(network) == [[2, 3]]
+    assert not onnx_ops(network).keys() & {"Pad", "Slice", "Reshape"}
+    if padding == "SAME":
+        assert onnx_ops(network) == {"Transpose": 2, "Conv": 1}
+
+
+@pytest.mark.parametrize("symbolic", [False, lambda place, axis: axis < 2], ids=["static", "symbolic"])
+def test_stack_of_causal_convolutions_over_one_axis(symbolic):
+    def build(x):
+        for rate in 2, 4, 8:
+            x = tf.pad(x, [[0, 0], [2 * rate, 0], [0, 0]])
+            x = tf.nn.with_space_to_batch(
+                x, [rate], "VALID", lambda x, *_: tf.nn.conv1d(x, floats(3, 2, 2), 1, "VALID")
+            )
+        return x
+
+    network = check(build, floats(2, 5, 2), also=[(floats(1, 1, 2),), (floats(1, 19, 2),)], symbolic=[symbolic])
+    assert dilations(network) == [[1, 2], [1, 4], [1, 8]]
+    assert "Slice" not in onnx_ops(network)
+
+
+def test_channels_first():
+    def middle(x):
+        return tf.transpose(valid(tf.transpose(x, [0, 2, 3, 1])), [0, 3, 1, 2])
+
+    margins = {"paddings": [[0, 0], [2, 3], [1, 1]], "crops": [[0, 0], [0, 1], [0, 0]]}
+    network = check(lambda x: through_batch(x, middle, (1, 2, 3), **margins), floats(2, 2, 7, 7), symbolic=[False])
+    assert onnx_ops(network) == {"Conv": 1}
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda x: through_batch(x, lambda x: tf.nn.relu(valid(x) * floats(4) + floats(1, 1, 1, 4))),
+        lambda x: through_batch(x, valid, paddings=[[1, 1], [0, 3]], crops=[[2, 0], [1, 4]]),
+        lambda x: through_batch(tf.pad(x, [[0, 0], [2, 2], [0, 0], [0, 0]], constant_values=1), valid),
+        lambda x: through_batch(tf.pad(x, [[1, 0], [2, 2], [0, 0], [0, 0]]), valid),
+        lambda x: tf.slice(through_batch(x, valid), [1, 0, 0, 1], [1, -1, -1, 2]),
+        lambda x: [y := tf.batch_to_space(valid(tf.space_to_batch(x, [2, 3], NONE)), [2, 3], NONE), y[:, 1:]],
+    ],
+    ids=["bias and activation", "crop past the padding", "padded with ones", "padded batch", "other slice", "shared"],
+)
+def test_variants_are_dilated(build):
+    network = check(build, floats(2, 12, 12, 2), symbolic=[False, fixed_channels])
+    assert dilations(network) == [[2, 3]]
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda x: [y := valid(tf.space_to_batch(x, [2, 3], NONE)), tf.batch_to_space(y, [2, 3], NONE)],
+        lambda x: [y := tf.space_to_batch(x, [2, 3], NONE), tf.batch_to_space(valid(y), [2, 3], NONE)],
+        lambda x: through_batch(x, valid, back=(3, 2)),
+        lambda x: through_batch(x, lambda x: valid(x, strides=2)),
+        lambda x: through_batch(x, lambda x: valid(x, padding="SAME")),
+        lambda x: through_batch(x, lambda x: valid(x) + floats(3, 4)),
+        lambda x: through_batch(x, lambda x: valid(x) + floats(12, 1, 1, 1)),
+        lambda x: through_batch(x, lambda x: valid(x + 1), paddings=[[2, 2], [0, 0]]),
+        lambda x: through_batch(x, lambda x: valid(tf.transpose(x, [0, 2, 1, 3])), (2, 2)),
+        lambda x: through_batch(x, tf.nn.relu),
+    ],
+    ids=[
+        "second consumer of the convolution",
+        "second consumer of the blocks",
+        "other block",
+        "stride",
+        "same padding",
+        "bias for each column",
+        "bias for each image",
+        "arithmetic on the padding",
+        "swapped axes",
+        "no convolution",
+    ],
+)
+def test_near_misses_are_left_alone(build):
+    assert not dilations(check(build, floats(2, 12, 12, 2), symbolic=[False]))
+
+
+def test_sizes_stay_exact_through_computed_paddings():
+    model = Model(lambda x: tf1.nn.atrous_conv2d(x, FILTER, 4, "SAME"), floats(1, 5, 6, 2), symbolic=fixed_channels)
+    network = model.network()
+    assert network.outputs["y0"].shape[:3] == network.inputs["x0"].shape[:3]
+    feeds = model.feeding(np.ones((2, 1, 9, 2), np.float32))
+    assert_routes(network, feeds, model.answers(feeds))
