@@ -20,6 +20,11 @@ class Sliding(NamedTuple):
 def sliding(draw, axes, explicit=False, dilations=None, pad_below_size=False):
     size = [draw.int(1, 4 if axes == 2 else 3) for _ in range(axes)]
     strides = [draw.choice([1, 1, 2, 2, 3]) for _ in size]
+    if "Depthwise" in draw.op:
+        strides[1] = strides[0]
+    if axes == 3 and "Backprop" not in draw.op:
+        # Past this, TensorFlow's own kernels disagree about where SAME puts the window.
+        strides = [min(step, k + 1) for step, k in zip(strides, size)]
     rates = [draw.int(1, 3) for _ in size] if dilations and draw.chance(0.4) else [1] * axes
     padding = draw.choice(["SAME", "VALID"] + ["EXPLICIT"] * explicit)
     pads = [[draw.int(0, k - 1 if pad_below_size else 3) * (padding == "EXPLICIT") for _ in "ab"] for k in size]
@@ -50,12 +55,12 @@ def channels(draw):
 @cases("Conv2D", "Conv3D", "Conv", "DepthwiseConv2dNative")
 def convolution(draw):
     axes = {"Conv3D": 3, "Conv": draw.int(2, 3)}.get(draw.op, 2)
-    window = sliding(draw, axes, explicit=axes == 2, dilations="dilations")
+    window = sliding(draw, axes, explicit=axes == 2, dilations="dilations" if draw.chance(0.7) else None)
     dtype = draw.choice(FLOATS * 2 + ("int32",) * (draw.op == "Conv2D"))
     groups = draw.choice([1, 1, 2, 3]) if draw.op == "Conv2D" else 1
     inputs, outputs, batches = channels(draw), channels(draw), [batch(draw)]
     if draw.op == "Conv" and draw.chance():
-        batches = draw.shape(0, 3, 3)
+        batches = draw.shape(0, 3, 3, empty=0)
         window.attributes["batch_dims"] = len(batches)
     x = draw.array([*batches, *window.input, inputs * groups], dtype)
     weights = draw.array([*window.size, inputs, outputs * groups], dtype)
@@ -88,7 +93,8 @@ def fused_convolution(draw):
     if "Resize" in draw.op:
         case |= {"size": draw.argument(spatial, "int32"), "resize_align_corners": draw.chance()}
         spatial = draw.shape(2, 2, 9, empty=0)
-    return {"input": draw.array([draw.int(1, 2), *spatial, inputs], dtype), **case}
+    # In a larger batch, TensorFlow's kernel reuses rows of the first image.
+    return {"input": draw.array([1, *spatial, inputs], dtype), **case}
 
 
 @cases("MaxPool", "MaxPoolV2", "MaxPool3D", "AvgPool", "AvgPool3D", "MaxPoolWithArgmax")
@@ -151,7 +157,7 @@ def fused_batch_norm(draw):
 
 @cases("BatchNormWithGlobalNormalization")
 def global_batch_norm(draw):
-    x = draw.array(draw.shape(4, 4), draw.choice(FLOATS))
+    x = draw.array([batch(draw), *draw.shape(3, 3, empty=0)], draw.choice(FLOATS))
     inputs = [x, *(draw.argument(draw.array(x.shape[3:], x.dtype, low, 2)) for low in (-2, 0, -2, -2))]
     attributes = {"variance_epsilon": draw.choice([0.001, 0.5]), "scale_after_normalization": draw.chance()}
 

@@ -3,9 +3,12 @@ import numpy as np
 from tests.differential.draw import ANY, FLOATS, REALS, cases
 
 
-def images(draw, dtype, largest=9, channels=None):
+def images(draw, dtype, largest):
     batch = 0 if draw.chance(0.04) else draw.int(1, 3)
-    return draw.array([batch, draw.int(1, largest), draw.int(1, largest), channels or draw.int(1, 7)], dtype)
+    shape = [batch, draw.int(1, largest), draw.int(1, largest), draw.int(1, 7)]
+    # Interpolation is in float32, where sums of huge integers that cancel depend on their order.
+    bounds = (-5000, 5000) if "int" in dtype and draw.op != "ResizeNearestNeighbor" else ()
+    return draw.array(shape, dtype, *bounds)
 
 
 @cases("ResizeBilinear", "ResizeNearestNeighbor", "ResizeBicubic", "ResizeArea")

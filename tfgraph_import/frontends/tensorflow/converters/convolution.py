@@ -39,9 +39,9 @@ def _dense_filter(weights: Value, channels: dims.Dim) -> Value:
 
 
 def _plain(layout: Layout, x: Value, weights: Value, sliding: Sliding) -> Value:
-    """Any axes before those of the layout are part of the batch."""
+    """The batch may have any number of axes."""
     check_rank(weights, layout.rank, "the filter")
-    batch = x.shape[: max(x.rank - layout.rank, 0) + 1]
+    batch = x.shape[: max(x.rank - layout.rank + 1, 0)]
     images = layout.to_last(reshape(x, [dims.product(batch), *x.shape[len(batch) :]]))
     channels = images.shape[-1]
     if channels != weights.shape[-2] and not dims.is_static((channels, weights.shape[-2])):
@@ -71,7 +71,9 @@ def _transposed(
 def _depthwise_transposed(layout: Layout, sizes: Value, weights: Value, x: Value, sliding: Sliding) -> Value:
     check_rank(weights, layout.rank, "the filter")
     grouped, groups = grouped_filter(weights)
-    return _transposed(layout, sizes, grouped, x, sliding, groups)
+    strides, padding, _ = sliding
+    # TensorFlow's kernel for this op takes no notice of its dilations.
+    return _transposed(layout, sizes, grouped, x, (strides, padding, [1, 1]), groups)
 
 
 def conv_2d(

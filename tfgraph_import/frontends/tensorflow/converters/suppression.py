@@ -6,7 +6,7 @@ from tfgraph_import.frontends.tensorflow.registry import converter
 from tfgraph_import.graph import dims
 from tfgraph_import.graph.graph import Value
 from tfgraph_import.graph.types import FLOAT32, INT32, INT64
-from tfgraph_import.layers.binary import equal, minimum, select
+from tfgraph_import.layers.binary import equal, maximum, minimum, select
 from tfgraph_import.layers.checks import require, require_shape
 from tfgraph_import.layers.control import cond
 from tfgraph_import.layers.indexing import scatter
@@ -105,7 +105,7 @@ def suppress_combined(
     # ranks them with the rest.
     filler = as_value(detections.shape[0], INT64)
     table = concat([detections, as_value([[0, 0, 0, 0, -1, -1], [0] * 6], FLOAT32)], 0)
-    room = minimum(each, count) * classes
+    room = maximum(minimum(each, count) * classes, 1)
     starts = cumsum(totals, 0, exclusive=True)[:, None]
 
     def rows(places: Value) -> Value:
