@@ -126,7 +126,8 @@ class Network:
             with self._lock:
                 if key not in self._runners:
                     threads = self._threads if threads is None else threads
-                    self._runners[key] = self._runner(backend, threads, providers or self._providers)
+                    providers = self._providers if providers is None else providers
+                    self._runners[key] = self._runner(backend, threads, providers)
                 runner = self._runners[key]
         if not self._state:
             return dict(zip(self._outputs, runner(arrays)))

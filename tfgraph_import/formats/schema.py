@@ -4,7 +4,9 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf import descriptor_pool, message_factory
+
+from tfgraph_import.formats.wire import delimited_fields
 
 
 def load_schema(package: str) -> Callable[[str], Any]:
@@ -14,6 +16,7 @@ def load_schema(package: str) -> Callable[[str], Any]:
     """
     pool: Any = descriptor_pool.DescriptorPool()
     with open(os.path.join(os.path.dirname(__file__), f"{package}.desc"), "rb") as compiled:
-        for file in descriptor_pb2.FileDescriptorSet.FromString(compiled.read()).file:
-            pool.Add(file)
+        # A descriptor set is only a list of files, and importing descriptor_pb2 to read it would slow every start.
+        for _, _, start, stop in delimited_fields(compiled, 0, os.fstat(compiled.fileno()).st_size):
+            pool.AddSerializedFile(compiled.read(stop - start))
     return lambda name: message_factory.GetMessageClass(pool.FindMessageTypeByName(f"{package}.{name}"))

@@ -156,7 +156,7 @@ class Builder:
                 if dim < 0:
                     raise ModelError(f"the shape {list(type.shape)} has a negative dimension")
                 size *= dim
-            elif len(dim.text) > LONGEST_DIM or not self.defines(dim):
+            elif dim.text not in self._definitions and (len(dim.text) > LONGEST_DIM or not self.defines(dim)):
                 if not dims.is_symbol(dim):
                     dim = dims.fresh()
                     value.type = value.type.with_shape((*value.shape[:axis], dim, *value.shape[axis + 1 :]))

@@ -9,7 +9,7 @@ import math
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any, NamedTuple, TypeAlias
 
 
@@ -50,22 +50,10 @@ class Symbolic:
         raise Undecided(self.text)
 
     def __add__(self, other: Dim) -> Dim:
-        if not _is_dim(other):
-            return NotImplemented
-        terms = dict(self.terms)
-        for atoms, factor in _terms(other).items():
-            terms[atoms] = terms.get(atoms, 0) + factor
-        return _dim(terms)
+        return _sum(self, other) if _is_dim(other) else NotImplemented
 
     def __mul__(self, other: Dim) -> Dim:
-        if not _is_dim(other):
-            return NotImplemented
-        terms: Terms = {}
-        for left, left_factor in self.terms.items():
-            for right, right_factor in _terms(other).items():
-                atoms = tuple(sorted(left + right))
-                terms[atoms] = terms.get(atoms, 0) + left_factor * right_factor
-        return _dim(terms)
+        return _product(self, other) if _is_dim(other) else NotImplemented
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -95,6 +83,8 @@ class Symbolic:
 Dim: TypeAlias = int | Symbolic
 Shape: TypeAlias = tuple[Dim, ...]
 
+_remembered = lru_cache(maxsize=4096)
+"""A graph asks the same few questions of its dims thousands of times."""
 fresh_names: ContextVar[Iterator[str]] = ContextVar("fresh_names")
 
 
@@ -116,7 +106,10 @@ def is_static(shape: tuple[Dim | None, ...]) -> bool:
 
 
 def product(shape: tuple[Dim, ...] | list[Dim]) -> Dim:
-    result: Dim = reduce(operator.mul, shape, 1)
+    result: Dim = math.prod([dim for dim in shape if not isinstance(dim, Symbolic)])
+    for dim in shape:
+        if isinstance(dim, Symbolic):
+            result = _product(dim, result)
     return result
 
 
@@ -126,11 +119,14 @@ def ceildiv(a: Dim, b: Dim) -> Dim:
 
 def at_least(a: Dim, b: Dim) -> bool:
     """Whether a >= b is provable. False means only that it is not."""
-    return _bounds(a - b)[0] >= 0
+    difference = a - b
+    return (_bounds(difference)[0] if isinstance(difference, Symbolic) else difference) >= 0
 
 
 def differ(a: Dim, b: Dim) -> bool:
     """Whether a != b is provable."""
+    if a == b:
+        return False
     low, high = _bounds(a - b)
     return low > 0 or high < 0
 
@@ -192,6 +188,25 @@ def exact_quotient(a: Dim, b: Dim) -> Dim | None:
     return quotient
 
 
+@_remembered
+def _sum(a: Symbolic, b: Dim) -> Dim:
+    terms = dict(a.terms)
+    for atoms, factor in _terms(b).items():
+        terms[atoms] = terms.get(atoms, 0) + factor
+    return _dim(terms)
+
+
+@_remembered
+def _product(a: Symbolic, b: Dim) -> Dim:
+    terms: Terms = {}
+    for left, left_factor in a.terms.items():
+        for right, right_factor in _terms(b).items():
+            atoms = tuple(sorted(left + right))
+            terms[atoms] = terms.get(atoms, 0) + left_factor * right_factor
+    return _dim(terms)
+
+
+@_remembered
 def _floordiv(a: Dim, b: Dim) -> Dim:
     if isinstance(b, Symbolic):
         quotient = exact_quotient(a, b)
@@ -215,6 +230,7 @@ def _floordiv(a: Dim, b: Dim) -> Dim:
     return whole + _atom("//", rest, b)
 
 
+@_remembered
 def _bounds(dim: Dim) -> tuple[float, float]:
     if not isinstance(dim, Symbolic):
         return dim, dim

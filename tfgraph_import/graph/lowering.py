@@ -11,7 +11,8 @@ import numpy as np
 from tfgraph_import.graph import dims
 from tfgraph_import.graph.dims import Dim, Shape
 from tfgraph_import.graph.graph import Graph
-from tfgraph_import.graph.types import BOOL, FLOAT32, INT64, Array, DType, Ints, TensorType, kind_of
+from tfgraph_import.graph.types import BOOL, FLOAT32, FLOAT64, INT64, Array, DType, Ints, TensorType, kind_of
+from tfgraph_import.limits import active_limits
 
 
 def _operator(op: str, reflected: bool = False) -> Callable[..., Wire]:
@@ -111,12 +112,16 @@ class Writer(ABC):
         """A dim as an int64 tensor of shape [1]."""
 
     @abstractmethod
-    def require(self, condition: Wire, message: str) -> None:
-        """Make the run fail unless every element of `condition` is true."""
+    def require(self, condition: Wire, message: str) -> Wire:
+        """Make the run fail unless every element of `condition` is true. Gives int32 zeros, made after that."""
 
     @abstractmethod
     def shared(self, key: Any, make: Callable[[], Wire]) -> Wire:
         """What `make` gave for this key earlier in this graph or an enclosing one, or gives now."""
+
+    @abstractmethod
+    def exact_signed_products(self) -> bool:
+        """Whether uint8 times int8 is sure not to saturate where the graph will run."""
 
     def op(self, op: str, *inputs: Any, dtype: DType | None = None, **attributes: Any) -> Wire:
         return self.ops(op, inputs, 1 if dtype is None else [dtype], **attributes)[0]
@@ -135,6 +140,14 @@ class Writer(ABC):
             return Wire(self, None, dtype, type, x.constant.astype(dtype), x.layout)
         result = self.shared((x.slot, dtype), lambda: self.op("Cast", x.laid_out(None), dtype=dtype, to=dtype))
         return Wire(self, result.slot, dtype, type, None, x.layout)
+
+    def within_limit(self, x: Wire, sizes: Wire, dtype: DType) -> Wire:
+        """`x`, once the run has checked that a tensor of these computed sizes is not too large."""
+        if not self.for_runtime:
+            return x
+        limit = active_limits().tensor_bytes
+        fits = self.op("ReduceProd", self.cast(sizes, FLOAT64), keepdims=0) <= limit / dtype.itemsize
+        return x + self.cast(self.require(fits, f"a tensor is too large, over the limit of {limit:,} bytes"), x.dtype)
 
     def where(self, condition: Wire, chosen: Any, otherwise: Any) -> Wire:
         return self.op("Where", condition, chosen, otherwise)

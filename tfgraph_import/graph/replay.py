@@ -1,6 +1,7 @@
 """Rebuilding a graph through a new Builder, which is how passes, inlining and loading all work."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
 from tfgraph_import.graph.builder import Builder, current
 from tfgraph_import.graph.graph import Graph, Node, Value
@@ -9,8 +10,8 @@ from tfgraph_import.graph.program import Program, assemble
 Lookup = Callable[[Value], Value]
 Rule = Callable[[Node, Lookup], list[Value] | None]
 """Given an old node and the map from old values to new ones: its new outputs, or None to copy it."""
-Pass = Callable[[Graph], Rule]
-"""Studies each graph or subgraph before it is replayed."""
+Pass = Callable[[Graph], Rule | None]
+"""Studies each graph or subgraph before it is replayed. None means that it has nothing to change there."""
 
 
 def replay(
@@ -45,6 +46,10 @@ def replay(
 def rebuilt(program: Program, rewrite: Pass | None = None) -> Program:
     """A rewrite may change what inner values mean, so only a plain copy keeps the names of source tensors."""
     mapping: dict[Value, Value] = {}
+    if rewrite:
+        rewrite = cache(rewrite)
+        if rewrite(program.graph) is None and not any(node.layer.subgraphs for node in program.graph.nodes):
+            return program
     with Builder() as builder:
         inputs = {name: builder.parameter(value.type) for name, value in program.inputs.items()}
         outputs = replay(program.graph, list(inputs.values()), rewrite, mapping)

@@ -48,6 +48,8 @@ class Pad(Layer):
         amounts = None if paddings.known is None else paddings.known[order]
         if fill or (self.mode == "reflect" and amounts is not None and all(dims.differ(d, 0) for d in x.shape[1:])):
             if amounts is None:
+                sizes = w.op("ReduceSum", paddings, [1], keepdims=0) + w.sizes(x.shape)
+                paddings = w.within_limit(paddings, sizes, x.dtype)
                 pads = w.op("Reshape", w.op("Transpose", w.op("Gather", paddings, order)), [-1])
             else:
                 pads = w.sizes(amounts.T.ravel().tolist())

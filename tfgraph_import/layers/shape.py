@@ -122,7 +122,7 @@ class Broadcast(Layer):
         sizes = zip([] if shape.known is None else shape.known.tolist()[::-1], x.shape[::-1])
         if emptied := [-1 - place for place, pair in enumerate(sizes) if pair == (0, 1)]:
             x = w.op("Slice", x, [0] * len(emptied), [0] * len(emptied), emptied)
-        return w.op("Expand", x, shape)
+        return w.op("Expand", x, w.within_limit(shape, shape, x.dtype) if shape.known is None else shape)
 
 
 class Concat(Layer):
@@ -184,6 +184,9 @@ class Range(Layer):
         return start + np.arange(length, dtype=start.dtype) * step
 
     def lower(self, w: Writer, start: Wire, stop: Wire, step: Wire) -> Wire:
+        if start.known is None or stop.known is None:
+            first, last, stride = (w.cast(bound, FLOAT64) for bound in (start, stop, step))
+            stop = w.within_limit(stop, (last - first) / stride, start.dtype)
         if start.dtype.kind != "f":
             return w.op("Range", start, stop, step)
         # ONNX Runtime would count in float64 and add the step repeatedly, drifting from start + i * step.

@@ -30,7 +30,7 @@ _ACTIVATIONS = {
 _PIECEWISE = ("add", "sub", "mul", "neg", "relu", "abs", "select", "maximum", "minimum")
 
 
-def rewrite(graph: Graph) -> Rule:
+def rewrite(graph: Graph) -> Rule | None:
     uses = Uses(graph)
     replacements: dict[Value, Replacement] = {}
     for node in graph.nodes:

@@ -18,7 +18,7 @@ from tfgraph_import.layers.shape import Reshape, Transpose, reshape, transpose
 from tfgraph_import.passes.matching import Replacement, Uses, layer_of, operands, replacing
 
 
-def rewrite(graph: Graph) -> Rule:
+def rewrite(graph: Graph) -> Rule | None:
     uses = Uses(graph)
     replacements: dict[Value, Replacement] = {}
     for node in graph.nodes:
@@ -103,7 +103,7 @@ def _fused(node: Node, chain: _Chain, lookup: Lookup) -> Value:
     elif chain.scale is not None and weights.constant is not None:
         weights = constant(weights.constant * _along_outputs(chain.scale, node))
     if isinstance(layer, Conv):
-        x, layer = _without_pad(x, layer)
+        x, layer = without_pad(x, layer)
     y = apply(layer, x, weights, *([] if isinstance(layer, MatMul) else bias))
     if isinstance(layer, MatMul) and bias:
         y = y + bias[0]
@@ -120,12 +120,12 @@ def _along_outputs(scale: Array, node: Node) -> Array:
     return np.repeat(scale.reshape(groups, -1).T, inputs // groups, axis=1)
 
 
-def _without_pad(x: Value, conv: Conv) -> tuple[Value, Conv]:
+def without_pad(x: Value, conv: Conv, zero: int = 0) -> tuple[Value, Conv]:
     """Zeros padded onto the spatial axes become the window's own padding."""
     order = layer.order if (layer := layer_of(x, Transpose)) else None
     padded = operands(x, "transpose")[0] if order else x
     inputs = operands(padded, "pad") if layer_of(padded, Pad) == Pad("constant") else ()
-    if not inputs or inputs[1].constant is None or inputs[2].dims() != [0]:
+    if not inputs or inputs[1].constant is None or inputs[2].dims() != [zero]:
         return x, conv
     amounts = inputs[1].constant[list(order or range(x.rank))]
     own: Any = conv.window.pads(x.shape[1:-1])

@@ -28,12 +28,12 @@ class Uses:
         return users[0] if len(users) == 1 and value not in self.outputs else None
 
 
-def replacing(replacements: dict[Value, Replacement]) -> Rule:
+def replacing(replacements: dict[Value, Replacement]) -> Rule | None:
     def rule(node: Node, lookup: Lookup) -> list[Value] | None:
         replacement = replacements.get(node.outputs[0]) if node.outputs else None
         return [replacement(lookup)] if replacement else None
 
-    return rule
+    return rule if replacements else None
 
 
 def layer_of(value: Value, cls: type[_Layer]) -> _Layer | None:

@@ -81,15 +81,23 @@ class GraphWriter(Writer):
             return self.constant([dim], INT64)
         return self.shared(("size", dim), lambda: self._computed_size(dim))
 
-    def require(self, condition: Wire, message: str) -> None:
+    def require(self, condition: Wire, message: str) -> Wire:
         # ONNX has no assertion, but reading past the end of a tensor fails, and the error shows the node's name.
-        self.op("Gather", np.zeros(1, INT32), self.cast(~condition.laid_out(None), INT32))
+        zeros = self.op("Gather", np.zeros(1, INT32), self.cast(~condition.laid_out(None), INT32))
         self.nodes[-1] = self.nodes[-1]._replace(name=f"{self._source}{CHECK_MARK}{message}", kept=True)
+        return zeros
 
     def shared(self, key: Any, make: Callable[[], Wire]) -> Wire:
         if key not in self._shared:
             self._shared[key] = make()
         return self._shared[key]
+
+    def exact_signed_products(self) -> bool:
+        if not self.for_runtime:
+            return False
+        from tfgraph_import.backends.onnx.saturation import signed_products_are_exact
+
+        return signed_products_are_exact()
 
     def parameter(self, label: str, type: TensorType) -> Wire:
         return self._new(label, list_dtype(type.elements.dtype) if type.elements else type.dtype)

@@ -1,12 +1,14 @@
 """Converters are plain functions: inputs positional, attributes keyword-only with TensorFlow's defaults."""
 
+import importlib
 import inspect
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, NewType, TypeVar
 
 from tfgraph_import.errors import ModelError, UnsupportedError
 from tfgraph_import.formats.tensors import decode_shape, dtype_name, numpy_dtype
+from tfgraph_import.frontends.tensorflow.converters import family_modules
 from tfgraph_import.graph.types import Array
 
 TypeName = NewType("TypeName", str)
@@ -71,7 +73,29 @@ class Converter:
         return decoded
 
 
-CONVERTERS: dict[str, Converter] = {}
+class _Converters(Mapping[str, Converter]):
+    """Loads the modules of the `converters` package only until it has the op that is asked for."""
+
+    def __init__(self) -> None:
+        self.registered: dict[str, Converter] = {}
+
+    def __getitem__(self, op: str) -> Converter:
+        if op not in self.registered:
+            for module in family_modules():
+                importlib.import_module(module)
+                if op in self.registered:
+                    break
+        return self.registered[op]
+
+    def __iter__(self) -> Iterator[str]:
+        self.get("")
+        return iter(self.registered)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+CONVERTERS = _Converters()
 
 
 def converter(
@@ -88,8 +112,10 @@ def converter(
         entry = Converter(function, outputs, ignore, takes)
         for op in ops:
             # Ours load on first use, and must not replace one that the user has registered by then.
-            if op not in CONVERTERS or not getattr(function, "func", function).__module__.startswith("tfgraph_import."):
-                CONVERTERS[op] = entry
+            if op not in CONVERTERS.registered or not getattr(function, "func", function).__module__.startswith(
+                "tfgraph_import."
+            ):
+                CONVERTERS.registered[op] = entry
         return function
 
     return register

@@ -1,8 +1,15 @@
-"""One module to a family of TensorFlow ops. Importing this package registers them all."""
+"""One module to a family of TensorFlow ops. Importing a module registers its converters."""
 
-import importlib
 import os
+from functools import cache
 
-for _file in sorted(os.listdir(os.path.dirname(__file__))):
-    if _file.endswith(".py") and not _file.startswith("_"):
-        importlib.import_module(f"{__name__}.{_file[:-3]}")
+_COMMONEST = ["basic", "math", "shapes", "convolution", "normalization", "pad", "linear", "reductions", "slices"]
+_COMMONEST += ["pooling", "control", "lists", "variables", "images"]
+
+
+@cache
+def family_modules() -> list[str]:
+    """Every module here, with those that most models need first."""
+    found = {file.removesuffix(".py") for file in os.listdir(__path__[0]) if file.endswith(".py") and file[0] != "_"}
+    names = [name for name in _COMMONEST if name in found] + sorted(found.difference(_COMMONEST))
+    return [f"{__name__}.{name}" for name in names]
