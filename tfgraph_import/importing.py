@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tfgraph_import.errors import UnsupportedError, UsageError
+from tfgraph_import.errors import UsageError
 from tfgraph_import.files import PathLike
 from tfgraph_import.formats.model_file import RawModel, TensorFlowModel, read_model
 from tfgraph_import.frontends.request import LONE, Request, make_request
@@ -67,7 +67,9 @@ def convert_model(model: TensorFlowModel | RawModel, request: Request) -> Progra
 
         return import_tensorflow(model, request)
     if model.format == "tflite":
-        raise UnsupportedError("TensorFlow Lite models cannot be imported")
+        from tfgraph_import.frontends.tflite.importer import import_tflite
+
+        return import_tflite(model, request)
     from tfgraph_import.archive import read_net
     from tfgraph_import.frontends.net import narrowed
 

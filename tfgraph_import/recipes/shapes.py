@@ -3,14 +3,14 @@
 from tfgraph_import.errors import ModelError
 from tfgraph_import.graph.dims import Dim
 from tfgraph_import.graph.graph import Value
-from tfgraph_import.graph.types import INT64, normal_axis
+from tfgraph_import.graph.types import INT64, Ints, normal_axis
 from tfgraph_import.layers.binary import equal, select
 from tfgraph_import.layers.blocks import batch_blocks
 from tfgraph_import.layers.checks import require, require_shape
-from tfgraph_import.layers.operands import check_rank, entries, shape_of, static_size
+from tfgraph_import.layers.operands import as_value, check_rank, entries, shape_of, static_size
 from tfgraph_import.layers.pad import pad
 from tfgraph_import.layers.reduce import reduce
-from tfgraph_import.layers.shape import Vector, as_dims, broadcast, reshape, split, vector
+from tfgraph_import.layers.shape import Vector, as_dims, broadcast, expand_dims, reshape, split, squeeze, vector
 from tfgraph_import.layers.slicing import crop
 from tfgraph_import.layers.unary import cast
 
@@ -93,3 +93,26 @@ def batch_to_space(x: Value, block: Value, crops: Value) -> Value:
     whole = batch_blocks(x, sides, to_batch=False)
     sizes = [size - before - after for size, before, after in zip(whole.shape, margins[::2], margins[1::2])]
     return crop(whole, margins[::2], sizes)
+
+
+def squeeze_ones(x: Value, axes: Ints) -> Value:
+    """Drops those axes, or with none given, all of size 1."""
+    if axes:
+        return squeeze(x, axes)
+    # The rank must be known, so a symbolic size is taken not to be 1, and the run checks that.
+    message = (
+        "a Squeeze with no axes met a symbolic size of 1; import with that size fixed, by input_shapes= or --shape"
+    )
+    require(~equal(as_value([dim for dim in x.shape if not isinstance(dim, int)], INT64), 1), message)
+    return squeeze(x, [axis for axis, dim in enumerate(x.shape) if dim == 1])
+
+
+def select_rows(condition: Value, chosen: Value, otherwise: Value) -> Value:
+    """A vector condition picks along the first axis."""
+    require_shape(otherwise.shape, chosen.shape, "the shape of the third input")
+    if condition.rank == 1 < chosen.rank:
+        require_shape(condition.shape, chosen.shape[:1], "the shape of the condition")
+        condition = expand_dims(condition, *range(1, chosen.rank))
+    elif condition.rank:
+        require_shape(condition.shape, chosen.shape, "the shape of the condition")
+    return reshape(select(condition, chosen, otherwise), chosen.shape)

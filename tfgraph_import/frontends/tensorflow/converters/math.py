@@ -13,9 +13,10 @@ from tfgraph_import.layers.binary import binary, equal, maximum, minimum, select
 from tfgraph_import.layers.checks import require_shape
 from tfgraph_import.layers.complex import conjugate, magnitude, make_complex, parts
 from tfgraph_import.layers.operands import broadcast_shape
-from tfgraph_import.layers.shape import expand_dims, reshape
+from tfgraph_import.layers.shape import reshape
 from tfgraph_import.layers.unary import cast, leaky_relu, unary
 from tfgraph_import.recipes import activations
+from tfgraph_import.recipes.shapes import select_rows
 
 _SAME_NAME = """Abs Neg Floor Ceil Sqrt Exp Expm1 Log Log1p Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh
 Erf Erfc Sigmoid Relu Elu Softplus"""
@@ -99,16 +100,7 @@ def squared_difference(a: Value, b: Value) -> Value:
     return difference * conjugate(difference)
 
 
-@converter("Select")
-def select_rows(condition: Value, chosen: Value, otherwise: Value) -> Value:
-    """A vector condition picks along the first axis."""
-    require_shape(otherwise.shape, chosen.shape, "the shape of the third input")
-    if condition.rank == 1 < chosen.rank:
-        require_shape(condition.shape, chosen.shape[:1], "the shape of the condition")
-        condition = expand_dims(condition, *range(1, chosen.rank))
-    elif condition.rank:
-        require_shape(condition.shape, chosen.shape, "the shape of the condition")
-    return reshape(select(condition, chosen, otherwise), chosen.shape)
+converter("Select")(select_rows)
 
 
 @converter("AddN")

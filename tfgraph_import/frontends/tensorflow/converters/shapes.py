@@ -11,7 +11,7 @@ from tfgraph_import.graph.builder import constant
 from tfgraph_import.graph.graph import Value
 from tfgraph_import.graph.types import INT32, INT64, DType, Ints, normal_axis
 from tfgraph_import.layers import shape
-from tfgraph_import.layers.binary import equal, select
+from tfgraph_import.layers.binary import select
 from tfgraph_import.layers.checks import require, require_shape
 from tfgraph_import.layers.operands import as_value, check_rank, shape_of, static, static_axis, static_size
 from tfgraph_import.recipes import shapes
@@ -44,14 +44,7 @@ def reshape(x: Value, target: Value) -> Value:
 
 @converter("Squeeze")
 def squeeze(x: Value, *, squeeze_dims: Ints = ()) -> Value:
-    if squeeze_dims:
-        return shape.squeeze(x, squeeze_dims)
-    # The rank must be known, so a symbolic size is taken not to be 1, and the run checks that.
-    message = (
-        "a Squeeze with no axes met a symbolic size of 1; import with that size fixed, by input_shapes= or --shape"
-    )
-    require(~equal(as_value([dim for dim in x.shape if not isinstance(dim, int)], INT64), 1), message)
-    return shape.squeeze(x, [axis for axis, dim in enumerate(x.shape) if dim == 1])
+    return shapes.squeeze_ones(x, squeeze_dims)
 
 
 @converter("Transpose")
@@ -94,7 +87,8 @@ def tile(x: Value, multiples: Value) -> Value:
 @converter("Range")
 def range_(start: Value, limit: Value, delta: Value) -> Value:
     start, limit, delta = (shape.reshape(bound, ()) for bound in (start, limit, delta))
-    ordered = select(delta > 0, start <= limit, (limit <= start) & (delta < 0))
+    rising = delta > 0
+    ordered = start <= limit if rising.constant else select(rising, start <= limit, (limit <= start) & (delta < 0))
     require(ordered, "the delta of a Range must lead from its start toward its limit")
     return shape.arange(start, limit, delta, start.dtype)
 

@@ -1,0 +1,109 @@
+"""Which operators the outputs need, counting those that write the variables that others read."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
+
+from tfgraph_import.errors import UnsupportedError
+from tfgraph_import.formats.tflite import LiteModel, Operator, Tensor
+from tfgraph_import.frontends.tflite.registry import converter_for
+
+_MOST_LISTED = 40
+
+
+class Variable(NamedTuple):
+    """A resource, or a variable tensor of a subgraph."""
+
+    name: str
+    subgraph: int = -1
+    tensor: int = -1
+
+
+class Step(NamedTuple):
+    operator: Operator
+    variables: frozenset[Variable]
+    """Those that it may read or write."""
+    writes: bool
+
+
+def handle_of(operator: Operator) -> Variable:
+    parts = operator.options.get("container"), operator.options.get("shared_name")
+    return Variable("/".join(filter(None, parts)) or "variable")
+
+
+def name_of(operator: Operator, tensors: tuple[Tensor, ...]) -> str:
+    return tensors[operator.outputs[0]].name if operator.outputs else operator.op
+
+
+def _called(operator: Operator) -> Iterator[int]:
+    return (index for name, index in operator.options.items() if name.endswith("subgraph_index"))
+
+
+class Pruner:
+    def __init__(self, model: LiteModel) -> None:
+        self.model = model
+        self._steps: dict[int, list[Step]] = {}
+        self._whole: dict[int, list[Step]] = {}
+
+    def needed(self, index: int, wanted: Iterable[int], fed: Collection[int], all_writes: bool = False) -> list[Step]:
+        """In the order of the file."""
+        steps = self._all_steps(index)
+        makers: dict[int | Variable | None, list[int]] = defaultdict(list)
+        for place, step in enumerate(steps):
+            for made in (*step.operator.outputs, *(step.variables if step.writes else ())):
+                makers[made].append(place)
+        pending: list[int | Variable | None] = [*wanted]
+        if all_writes:
+            pending += [made for made in makers if isinstance(made, Variable)]
+        places = {place for place, step in enumerate(steps) if all_writes and step.writes}
+        pending += [x for place in places for x in steps[place].operator.inputs]
+        while pending:
+            item = pending.pop()
+            for place in () if item in fed else makers.pop(item, ()):
+                if place not in places:
+                    places.add(place)
+                    pending += [*steps[place].operator.inputs, *steps[place].variables]
+        return [steps[place] for place in sorted(places)]
+
+    def whole(self, index: int) -> list[Step]:
+        """The steps of a subgraph that an operator calls."""
+        if index not in self._whole:
+            graph = self.model.subgraphs[index]
+            self._whole[index] = self.needed(index, graph.outputs, set(graph.inputs), all_writes=True)
+        return self._whole[index]
+
+    def check_supported(self, index: int, steps: list[Step]) -> None:
+        """Reports every unsupported operator at once."""
+        missing: dict[str, list[str]] = defaultdict(list)
+        pending, seen = [(index, steps)], set()
+        while pending:
+            index, steps = pending.pop()
+            for operator, *_ in steps:
+                if converter_for(operator) is None:
+                    missing[operator.op].append(name_of(operator, self.model.subgraphs[index].tensors))
+                pending += [(inner, self.whole(inner)) for inner in _called(operator) if inner not in seen]
+                seen.update(_called(operator))
+        if missing:
+            ranked = sorted(missing.items(), key=lambda entry: (-len(entry[1]), entry[0]))
+            listed = ", ".join(f"{op} ({len(names)}, such as {names[0]!r})" for op, names in ranked[:_MOST_LISTED])
+            more = f" and {len(ranked) - _MOST_LISTED} more" if len(ranked) > _MOST_LISTED else ""
+            remedy = "Feed what comes out of them, with inputs= or --inputs, or choose earlier outputs"
+            if any(op.startswith("edgetpu") for op in missing):
+                remedy = "This model is compiled for an Edge TPU; import the file that it was compiled from"
+            raise UnsupportedError(f"unsupported ops: {listed}{more}. {remedy}")
+
+    def _all_steps(self, index: int) -> list[Step]:
+        if index not in self._steps:
+            steps = self._steps[index] = []  # A subgraph that calls itself is refused when it is converted.
+            graph = self.model.subgraphs[index]
+            own = {place: Variable(x.name, index, place) for place, x in enumerate(graph.tensors) if x.is_variable}
+            aliases: dict[int | None, frozenset[Variable]] = {place: frozenset([x]) for place, x in own.items()}
+            for operator in graph.operators:
+                inner = [step for called in _called(operator) for step in self._all_steps(called)]
+                variables = frozenset([handle_of(operator)] if operator.op == "VAR_HANDLE" else ()).union(
+                    *(aliases.get(x, ()) for x in operator.inputs), *(step.variables for step in inner)
+                )
+                aliases.update((x, variables) for x in operator.outputs if graph.tensors[x].type == "resource")
+                writes = operator.op == "ASSIGN_VARIABLE" or not own.keys().isdisjoint(operator.inputs)
+                steps.append(Step(operator, variables, writes or any(step.writes for step in inner)))
+        return self._steps[index]
