@@ -10,8 +10,10 @@ from tests.routes import assert_routes
 from tfgraph_import import ModelError, UsageError, import_graph
 
 ARM_NN = """
-node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } attr { key: "shape" value { shape { } } } }
-node { name: "y" op: "ExpandDims" input: "x" attr { key: "T" value { type: DT_FLOAT } } attr { key: "Tdim" value { %s } } }
+node { name: "x" op: "Placeholder"
+       attr { key: "dtype" value { type: DT_FLOAT } } attr { key: "shape" value { shape { } } } }
+node { name: "y" op: "ExpandDims" input: "x"
+       attr { key: "T" value { type: DT_FLOAT } } attr { key: "Tdim" value { %s } } }
 """
 SHAPES = {0: (1, 2, 3, 5), 2: (2, 3, 1, 5), 3: (2, 3, 5, 1), -1: (2, 3, 5, 1), -3: (2, 1, 3, 5), -4: (1, 2, 3, 5)}
 GRID = np.arange(1, 10, dtype=np.float32).reshape(3, 3)

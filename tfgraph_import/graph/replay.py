@@ -1,7 +1,6 @@
 """Rebuilding a graph through a new Builder, which is how passes, inlining and loading all work."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
 
 from tfgraph_import.graph.builder import Builder, current
 from tfgraph_import.graph.graph import Graph, Node, Value
@@ -46,13 +45,16 @@ def replay(
 def rebuilt(program: Program, rewrite: Pass | None = None) -> Program:
     """A rewrite may change what inner values mean, so only a plain copy keeps the names of source tensors."""
     mapping: dict[Value, Value] = {}
-    if rewrite:
-        rewrite = cache(rewrite)
-        if rewrite(program.graph) is None and not any(node.layer.subgraphs for node in program.graph.nodes):
-            return program
+    rule = rewrite(program.graph) if rewrite else None
+    if rewrite and rule is None and not any(node.layer.subgraphs for node in program.graph.nodes):
+        return program
+
+    def studied(graph: Graph) -> Rule | None:
+        return rewrite(graph) if rewrite and graph is not program.graph else rule
+
     with Builder() as builder:
         inputs = {name: builder.parameter(value.type) for name, value in program.inputs.items()}
-        outputs = replay(program.graph, list(inputs.values()), rewrite, mapping)
+        outputs = replay(program.graph, list(inputs.values()), studied, mapping)
     sources = {} if rewrite else {name: mapping.get(value, value) for name, value in program.sources.items()}
     return assemble(
         builder.nodes, inputs, dict(zip(program.outputs, outputs)), program.defaults, program.state, sources

@@ -14,7 +14,10 @@ from tfgraph_import.layers.error_function import erf
 
 
 class Activation(Layer):
-    """`op` is "gelu", "gelu_tanh", "swish", or "hard_sigmoid": clip(alpha * x + beta, 0, 1)."""
+    """`op` is "gelu", "gelu_tanh", "swish", "hard_sigmoid" (alpha * x + beta, clipped to 0 and 1), or "gate".
+
+    A gate is a sigmoid that only scales other values, so that an absolute error of 1e-7 does no harm.
+    """
 
     kind = "activation"
     elementwise = True
@@ -28,8 +31,8 @@ class Activation(Layer):
     def compute(self, x: Array) -> Any:
         if self.op == "hard_sigmoid":
             return np.clip(self.alpha * x + self.beta, 0, 1)
-        if self.op == "swish":
-            return x / (1 + np.exp(-x))
+        if self.op in ("swish", "gate"):
+            return (x if self.op == "swish" else 1) / (1 + np.exp(-x))
         if self.op == "gelu":
             return x / 2 * (1 + erf(x * math.sqrt(0.5)))
         return x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
@@ -37,6 +40,8 @@ class Activation(Layer):
     def lower(self, w: Writer, x: Wire) -> Wire:
         if self.op == "hard_sigmoid":
             return w.op("HardSigmoid", x, alpha=self.alpha, beta=self.beta)
+        if self.op == "gate":
+            return w.op("Sigmoid", x)
         if self.op == "swish":
             return w.op("com.microsoft.QuickGelu", x, alpha=1.0) if w.for_runtime else x * w.op("Sigmoid", x)
         return w.op("Gelu", x, approximate="tanh" if self.op == "gelu_tanh" else "none")

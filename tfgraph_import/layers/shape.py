@@ -12,7 +12,7 @@ from tfgraph_import.graph.builder import apply, apply_all, constant
 from tfgraph_import.graph.dims import Dim, Shape
 from tfgraph_import.graph.graph import Layer, Value
 from tfgraph_import.graph.lowering import Wire, Writer, with_wildcard
-from tfgraph_import.graph.types import BOOL, INT64, Array, Ints, TensorType, normal_axis, same_dim
+from tfgraph_import.graph.types import BOOL, FLOAT64, INT64, Array, Ints, TensorType, normal_axis, same_dim
 from tfgraph_import.layers.checks import require, require_shape
 from tfgraph_import.layers.operands import (
     Operand,

@@ -28,6 +28,7 @@ from tfgraph_import.passes.matching import Uses, layer_of, operands
 
 _POINTWISE = Window((1, 1), (1, 1), (1, 1), ((0, 0), (0, 0)))
 _ZERO, _ONE = constant(0, FLOAT32), constant(1, FLOAT32)
+_PLAIN_ACTIVATIONS = {"relu": "Relu", "tanh": "Tanh", "gate": "Sigmoid"}
 _KEEPS_FINITE = ("relu", "tanh", "sigmoid", "elu", "abs", "neg", "add", "sub", "mul", "maximum", "minimum")
 """The filler channels meet zero weights in the next convolution, so they must not become NaN or infinite."""
 
@@ -41,8 +42,8 @@ def _blocked(x: Value) -> Value | None:
 
 
 def _fused_activation(layer: Layer, constants: list[Value]) -> Settings:
-    if isinstance(layer, Unary) and layer.op in ("relu", "tanh", "sigmoid"):
-        return (("activation", layer.op.title()),)
+    if isinstance(layer, Unary | Activation) and layer.op in _PLAIN_ACTIVATIONS:
+        return (("activation", _PLAIN_ACTIVATIONS[layer.op]),)
     if isinstance(layer, Clip) and all(x.scope is None for x in constants):
         name, parameters = "Clip", tuple(float(x.known) for x in constants if x.known is not None)
     elif isinstance(layer, LeakyRelu):

@@ -58,6 +58,19 @@ def _activation(f: Value, uses: Uses) -> Found:
             for y in descendants(f, uses):
                 if y.shape == x.shape and matches(expander.attempt(y), whole):
                     yield y, _applied(Activation(name), x)
+    if name == "swish" and _only_scales(f, uses):
+        yield f, _applied(Activation("gate"), inner)
+
+
+def _only_scales(value: Value, uses: Uses, depth: int = 3) -> bool:
+    """Whether all that it does, perhaps split or taken from 1, is to multiply computed values."""
+    for user in uses.users.get(value, ()):
+        op = op_of(user.outputs[0]) if user.outputs else ""
+        if op != "mul" or any(x.scope is None for x in user.inputs):
+            passes_on = depth and op in ("split", "slice", "reshape", "sub")
+            if not passes_on or not all(_only_scales(y, uses, depth - 1) for y in user.outputs):
+                return False
+    return value not in uses.outputs
 
 
 def _hard_sigmoid(clipped: Value, uses: Uses) -> Found:
