@@ -1,5 +1,6 @@
 """Lists of tensors, which stand for both TensorArray and TensorList. An unwritten element reads as zeros."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,19 @@ from tfgraph_import.graph.dims import Dim
 from tfgraph_import.graph.graph import Layer, Value
 from tfgraph_import.graph.lowering import Wire, Writer, list_dtype
 from tfgraph_import.graph.types import INT64, OBJECT, Array, DType, Elements, PartialShape, TensorType, normal_axis
-from tfgraph_import.layers.control import for_loop, join_elements
-from tfgraph_import.layers.operands import as_value, shape_from
+from tfgraph_import.layers.binary import maximum
+from tfgraph_import.layers.checks import require
+from tfgraph_import.layers.control import cond, for_loop, join_elements
+from tfgraph_import.layers.operands import as_value, entries, shape_from
 from tfgraph_import.layers.shape import reshape, vector
 from tfgraph_import.layers.slicing import gather
 from tfgraph_import.layers.unary import cast
 from tfgraph_import.limits import check_tensor_size
+
+Hint = PartialShape | Value | None
+"""What a model says of the elements' shape. In a tensor, -1 is an unknown size, and a scalar an unknown rank."""
+_UNWRITTEN = (0, 2**31 - 1)
+"""In ONNX, an empty tensor of this shape marks an element that was never written."""
 
 
 def elements_of(items: Value | Wire) -> Elements:
@@ -36,10 +44,9 @@ def _lower_checked(w: Writer, index: Wire) -> Wire:
     return w.where(index < 0, 1 << 62, index)
 
 
-def _lower_unwritten(w: Writer, length: Wire, dtype: DType) -> Wire:
-    """An empty vector marks an unwritten element."""
-    shape = w.op("Concat", w.op("Reshape", length, [1]), [0], axis=0)
-    return w.op("SplitToSequence", w.op("Expand", w.constant(0, dtype), shape), dtype=dtype, keepdims=0)
+def _lower_is_unwritten(w: Writer, item: Wire) -> Wire:
+    last = w.op("Gather", w.op("Concat", [0], w.op("Shape", item), axis=0), [-1])
+    return w.equal(last, _UNWRITTEN[-1])
 
 
 class ListReserve(Layer):
@@ -60,7 +67,8 @@ class ListReserve(Layer):
         return np.empty(int(length), OBJECT)
 
     def lower(self, w: Writer, length: Wire, *shape: Wire) -> Wire:
-        return _lower_unwritten(w, length, list_dtype(self.dtype))
+        dtype, sizes = list_dtype(self.dtype), w.op("Concat", w.op("Reshape", length, [1]), _UNWRITTEN, axis=0)
+        return w.op("SplitToSequence", w.op("Reshape", np.zeros(0, dtype), sizes, allowzero=1), dtype=dtype, keepdims=0)
 
 
 class ListFromTensor(Layer):
@@ -92,23 +100,44 @@ class ListGet(Layer):
 
     def compute(self, items: Array, index: Array, shape: Array | None = None) -> Any:
         item = items[_checked(index, items)]
-        if item is not None:
-            return item
-        if shape is None:
-            raise ValueError(f"element {index} was never written, and its shape is not known")
-        return np.zeros(shape.tolist(), self.dtype)
+        if item is None:
+            if shape is None:
+                raise ValueError(f"element {index} was never written, and its shape is not known")
+            check_tensor_size(shape.tolist(), self.dtype.itemsize)
+            return np.zeros(shape.tolist(), self.dtype)
+        if shape is not None and list(item.shape) != shape.tolist():
+            raise ValueError(f"element {index} has shape {list(item.shape)}, but must have {shape.tolist()}")
+        return item
 
     def lower(self, w: Writer, items: Wire, index: Wire, shape: Wire | None = None) -> Wire:
         item = w.op("SequenceAt", items, _lower_checked(w, index), dtype=items.dtype)
         if shape is None:
-            rank = len(elements_of(items).shape or ())
-            w.require(w.equal(w.op("Size", w.op("Shape", item)), rank), "a list element was never written")
-        else:
-            assert shape.known is not None
-            flat = w.op("Reshape", item, [-1])
-            missing = w.size(dims.product(shape.known.tolist())) - w.op("Shape", flat)
-            item = w.op("Reshape", w.op("Pad", flat, w.op("Concat", [0], missing, axis=0)), shape, allowzero=1)
-        return w.cast(item, self.dtype)
+            w.require(~_lower_is_unwritten(w, item), "a list element was never written")
+            return w.cast(item, self.dtype)
+        total = w.op("ReduceProd", shape) if shape.known is None else w.size(dims.product(shape.known.tolist()))
+        padding = w.op("Concat", [0], w.where(_lower_is_unwritten(w, item), total, 0), axis=0)
+        flat = w.op("Pad", w.op("Reshape", item, w.op("Reshape", w.op("Size", item), [1]), allowzero=1), padding)
+        return w.cast(w.op("Reshape", flat, shape, allowzero=1), self.dtype)
+
+
+class ListShapeAt(Layer):
+    """The shape of one element, or -1 for each size if it was never written."""
+
+    kind = "list_shape_at"
+    moves_data = True
+    rank: int
+
+    def infer(self, items: Value, index: Value) -> TensorType:
+        return TensorType(INT64, (self.rank,))
+
+    def compute(self, items: Array, index: Array) -> Array:
+        item = items[_checked(index, items)]
+        return np.full(self.rank, -1, INT64) if item is None else np.array(item.shape, INT64)
+
+    def lower(self, w: Writer, items: Wire, index: Wire) -> Wire:
+        item = w.op("SequenceAt", items, _lower_checked(w, index), dtype=items.dtype)
+        sizes = w.op("Gather", w.op("Concat", w.op("Shape", item), [0] * self.rank, axis=0), list(range(self.rank)))
+        return w.where(_lower_is_unwritten(w, item), -1, sizes)
 
 
 class ListSet(Layer):
@@ -147,7 +176,7 @@ class ListAppend(Layer):
         return result
 
     def lower(self, w: Writer, items: Wire, item: Wire | None = None) -> Wire:
-        added = w.cast(item, items.dtype) if item else np.zeros(0, items.dtype)
+        added = w.cast(item, items.dtype) if item else np.zeros(_UNWRITTEN, items.dtype)
         return w.op("SequenceInsert", items, added, dtype=items.dtype)
 
 
@@ -176,7 +205,7 @@ def _source(items: Value) -> Value | None:
 
 
 def list_reserve(length: Value | Dim, dtype: DType, hint: tuple[int | None, ...] | Value | None = None) -> Value:
-    """`hint` is the shape of the elements, with None (or -1 in a tensor) for sizes that are not known."""
+    require(_scalar(length) >= 0, "the size of a list must not be negative")
     if isinstance(hint, Value):
         if hint.rank == 1 and hint.known is not None:
             return apply(ListReserve(dtype, None), _scalar(length), vector(hint))
@@ -188,17 +217,61 @@ def list_from_tensor(x: Value) -> Value:
     return apply(ListFromTensor(), x)
 
 
-def list_get(items: Value, index: Value | Dim, hint: PartialShape | None = None) -> Value:
+def stated_shape(items: Value, *hints: Hint) -> PartialShape:
+    """What the elements' type and the hints say together."""
+    stated = elements_of(items).shape
+    for hint in hints:
+        if isinstance(hint, Value):
+            hint = tuple(None if dim == -1 else dim for dim in entries(hint)) if hint.rank == 1 else None
+        if stated is None or hint is None:
+            stated = hint if stated is None else stated
+        elif len(hint) != len(stated):
+            raise ModelError(f"the elements have shape {list(stated)}, but must have {list(hint)}")
+        else:
+            stated = tuple(other if dim is None else dim for dim, other in zip(stated, hint))
+    if stated is None:
+        raise UnsupportedError("a list is read before anything tells the shape of its elements")
+    return stated
+
+
+def element_shape(items: Value, *hints: Hint, first_axis: int = 0) -> list[Dim | Value]:
+    """The sizes of an unwritten element. As in TensorFlow, those that nothing states come from the written ones."""
+    stated = stated_shape(items, *hints)
+    if None not in stated[first_axis:]:
+        return [dim for dim in stated[first_axis:] if dim is not None]
+    sizes = vector([-1 if dim is None else dim for dim in stated])
+    for hint in hints:
+        if isinstance(hint, Value) and hint.rank == 1:
+            sizes = maximum(sizes, vector(hint))
+
+    def widen(index: Value, so_far: Value) -> tuple[list[Value], list[Value]]:
+        return [maximum(so_far, apply(ListShapeAt(len(stated)), items, index))], []
+
+    (sizes,) = for_loop(items.shape[0], widen, [sizes])
+    require(sizes[first_axis:] >= 0, "no element of the list was written, and nothing tells their shape")
+    return [gather(sizes, axis) if dim is None else dim for axis, dim in enumerate(stated)][first_axis:]
+
+
+def is_written(items: Value, index: Value | Dim, rank: int) -> Value:
+    """For elements of a rank of at least 1."""
+    return gather(apply(ListShapeAt(rank), items, _scalar(index)), 0) >= 0
+
+
+def _get(items: Value, index: Value | Dim, *shape: Value) -> Value:
+    return apply(ListGet(elements_of(items).dtype), items, _scalar(index), *shape)
+
+
+def list_get(items: Value, index: Value | Dim, *hints: Hint) -> Value:
     if (source := _source(items)) is not None:
         return gather(source, _scalar(index))
-    elements = elements_of(items)
-    shape = elements.shape
-    if not elements.written and hint is not None and (shape is None or None in shape):
-        shape = hint
-    if shape is None or (None in shape and not elements.written and shape != elements.shape):
-        raise UnsupportedError("a list is read before anything tells the shape of its elements")
-    known = [dim for dim in shape if dim is not None]
-    return apply(ListGet(elements.dtype), items, _scalar(index), *([vector(known)] if len(known) == len(shape) else []))
+    stated = stated_shape(items, *hints)
+
+    def filled() -> list[Value]:
+        return [_get(items, index, vector(element_shape(items, *hints)))]
+
+    if None not in stated or not elements_of(items).written:
+        return filled()[0]
+    return cond(is_written(items, index, len(stated)), lambda: [_get(items, index)], filled)[0]
 
 
 def list_set(items: Value, index: Value | Dim, item: Value) -> Value:
@@ -209,17 +282,34 @@ def list_append(items: Value, item: Value) -> Value:
     return apply(ListAppend(), items, item)
 
 
+def _repeat(layer: Layer, items: Value, count: Value) -> Value:
+    if (known := count.dims()) is not None and (known == [1] or dims.at_least(0, known[0])):
+        return apply(layer, items) if known == [1] else items
+    return for_loop(count, lambda _, so_far: ([apply(layer, so_far)], []), [items])[0]
+
+
 def list_grow(items: Value, count: Value | Dim) -> Value:
     """Append unwritten elements."""
-    return for_loop(count, lambda _, grown: ([apply(ListAppend(), grown)], []), [items])[0]
+    return _repeat(ListAppend(), items, _scalar(count))
 
 
 def list_truncate(items: Value, length: Value) -> Value:
-    excess = items.shape[0] - _scalar(length)
-    return for_loop(excess, lambda _, shorter: ([apply(ListDropLast(), shorter)], []), [items])[0]
+    return _repeat(ListDropLast(), items, items.shape[0] - _scalar(length))
 
 
-def list_stack(items: Value, hint: PartialShape | None = None) -> Value:
+def _stacked(items: Value, count: Dim, place: Callable[[Value], Value], hints: Sequence[Hint]) -> Value:
+    shape = vector(element_shape(items, *hints))
+    (rows,) = for_loop(count, lambda index: ([], [_get(items, place(index), shape)]))
+    # After no iterations the loop cannot tell sizes that are computed.
+    return rows if shape.known is not None else reshape(rows, [count, shape])
+
+
+def list_take(items: Value, indices: Value, *hints: Hint) -> Value:
+    """The elements at a vector of indices, stacked."""
     if (source := _source(items)) is not None:
-        return source
-    return for_loop(items.shape[0], lambda index: ([], [list_get(items, index, hint)]))[0]
+        return gather(source, indices)
+    return _stacked(items, indices.shape[0], lambda index: gather(indices, index), hints)
+
+
+def list_stack(items: Value, *hints: Hint) -> Value:
+    return _source(items) or _stacked(items, items.shape[0], lambda index: index, hints)

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from tfgraph_import.errors import UsageError, near_matches
+from tfgraph_import.errors import ModelError, UnsupportedError, UsageError, near_matches
 from tfgraph_import.formats.model_file import TensorFlowModel
 from tfgraph_import.frontends.request import Request
-from tfgraph_import.frontends.tensorflow.defaults import likely_outputs
+from tfgraph_import.frontends.tensorflow.functions import Library
 from tfgraph_import.frontends.tensorflow.nodes import Ref, parse_ref, spell
+from tfgraph_import.frontends.tensorflow.signatures import Port, Signature, chosen_signature
 from tfgraph_import.graph.types import DType, PartialShape
 
 
@@ -21,25 +22,58 @@ class Endpoints(NamedTuple):
     constants: dict[Ref, Any]
     listed: bool
     """The inputs were chosen, so a PlaceholderWithDefault that is not among them keeps its default."""
+    offered: Mapping[Ref, Port] = {}
+    """The signature's inputs. Each that the outputs need becomes an input, with its key as its name."""
 
 
-def resolve_endpoints(model: TensorFlowModel, nodes: Mapping[str, Any], request: Request) -> Endpoints:
-    def find(name: str) -> Ref:
+def resolve_endpoints(model: TensorFlowModel, nodes: dict[str, Any], request: Request) -> Endpoints:
+    """A name is a signature's key or else a tensor's. Naming a tensor inside a call inlines that call in `nodes`."""
+    signature = chosen_signature(model, request)
+    keys = signature or Signature({}, {})
+    for port in (*keys.inputs.values(), *keys.outputs.values()):
+        if port.ref[0] not in nodes:
+            raise ModelError(f"the signature's {port.key!r} is the node {port.ref[0]!r}, which is not in the graph")
+
+    def find(name: str, ports: dict[str, Port]) -> Ref:
+        if name in ports:
+            return ports[name].ref
         ref = (name, 0) if name in nodes else parse_ref(name)
         if ref[0] not in nodes:
-            raise UsageError(f"the graph has no node {ref[0]!r}{near_matches(ref[0], nodes)}")
+            Library(model).inline_around(ref[0], nodes)
+        if ref[0] not in nodes:
+            known = f"; the signature has {list(ports)}" if ports else ""
+            raise UsageError(f"the graph has no node {ref[0]!r}{near_matches(ref[0], [*ports, *nodes])}{known}")
         return ref
 
-    if request.signature is not None:
-        raise UsageError("only a SavedModel has signatures")
-    constants = {find(name): value for name, value in request.constants.items()}
-    inputs = {name: ref for name in request.inputs or () if (ref := find(name)) not in constants}
+    if request.outputs:
+        outputs = {name: find(name, keys.outputs) for name in request.outputs}
+    else:
+        outputs = _signature_outputs(signature) if signature else _likely_outputs(nodes)
+    constants = {find(name, keys.inputs): value for name, value in request.constants.items()}
+    offered = {port.ref: port for port in reversed(keys.inputs.values())}
+    if request.inputs is None and outputs.keys() <= keys.outputs.keys():
+        names = [port.key for port in keys.inputs.values() if offered[port.ref] is port and not port.holds_strings]
+    else:
+        names = list(request.inputs or ())
+    inputs = {name: ref for name in names if (ref := find(name, keys.inputs)) not in constants}
     if len(set(inputs.values())) < len(inputs):
         raise UsageError(f"the inputs {list(inputs)} name one tensor twice")
-    if request.outputs:
-        outputs = {name: find(name) for name in request.outputs}
-    else:
-        outputs = {spell(ref): ref for ref in likely_outputs(nodes)}
-    shapes = {find(name): shape for name, shape in request.shapes.items()}
-    dtypes = {find(name): dtype for name, dtype in request.dtypes.items()}
-    return Endpoints(inputs, outputs, shapes, dtypes, constants, request.inputs is not None)
+    shapes = {find(name, keys.inputs): shape for name, shape in request.shapes.items()}
+    dtypes = {find(name, keys.inputs): dtype for name, dtype in request.dtypes.items()}
+    return Endpoints(inputs, outputs, shapes, dtypes, constants, request.inputs is not None or bool(signature), offered)
+
+
+def _signature_outputs(signature: Signature) -> dict[str, Ref]:
+    numeric = [key for key, port in signature.outputs.items() if not port.holds_strings]
+    if strings := [key for key in signature.outputs if key not in numeric]:
+        remedy = f"take the others with outputs={numeric}" if numeric else "name earlier tensors with outputs="
+        raise UnsupportedError(f"the outputs {strings} hold strings, which are not supported; {remedy} or --outputs")
+    if not numeric:
+        raise UsageError("the signature has no outputs; name tensors with outputs= or --outputs")
+    return {key: port.ref for key, port in signature.outputs.items()}
+
+
+def _likely_outputs(nodes: Mapping[str, Any]) -> dict[str, Ref]:
+    from tfgraph_import.frontends.tensorflow.defaults import likely_outputs
+
+    return {spell(ref): ref for ref in likely_outputs(nodes)}

@@ -4,11 +4,14 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from tfgraph_import.errors import ModelError, UnsupportedError
-from tfgraph_import.frontends.tensorflow.items import Failed, Failure, Item, Variable, failure_among
+from tfgraph_import.frontends.tensorflow.items import Failed, Failure, Item, TensorArray, Variable, failure_among
 from tfgraph_import.frontends.tensorflow.scope import Context
 from tfgraph_import.graph.builder import Builder, current
 from tfgraph_import.graph.graph import Value
-from tfgraph_import.layers.control import switch, while_loop
+from tfgraph_import.layers import control
+
+Key = int | Variable
+"""An item's place among the results, or the variable that holds it."""
 
 
 class _Retrace(Exception):
@@ -18,24 +21,30 @@ class _Retrace(Exception):
 class _Carried:
     """What crosses the edge of a subgraph: the op's own items, then the values of the variables assigned inside."""
 
-    def __init__(self, context: Context) -> None:
-        self.context, self.before = context, context.assigned
-        self.variables: list[Variable] = []
-        self.fixed: dict[int | Variable, Item] = {}
-        """Items that go around the layer, by their place or variable."""
+    def __init__(self, context: Context, unchanged: dict[int, Item]) -> None:
+        self.context, self.before, self.unchanged = context, context.assigned, unchanged
+        self._outer = current()
+        self.variables: dict[Variable, None] = {}
+        self.fixed: dict[Key, Item] = {}
+        """Items that go around the layer."""
+        self.element_shapes: dict[Key, Value | None] = {}
+        """What lists were made with, where every path agrees."""
 
     def tensors(self, items: Sequence[Item]) -> list[Value]:
         """Of these items and the current variables, those that go through the layer."""
-        known = len(self.variables), len(self.fixed)
-        for variable, item in self.context.assigned.items():
-            if item is not self.before.get(variable) and variable not in self.variables:
-                self.variables.append(variable)
+        context, known = self.context, (len(self.variables), len(self.fixed))
+        for variable, item in context.assigned.items():
+            is_local = isinstance(variable, TensorArray) and variable not in self.before
+            if item is not self.before.get(variable) and not is_local:
+                self.variables[variable] = None
         tensors = []
-        keyed: list[tuple[int | Variable, Item]] = [*enumerate(items)]
-        for key, item in keyed + [(variable, self.context.read(variable)) for variable in self.variables]:
+        keyed: list[tuple[Key, Item]] = [(p, x) for p, x in enumerate(items) if p not in self.unchanged]
+        for key, item in keyed + [(variable, context.read(variable)) for variable in self.variables]:
+            item = context.tensor(item)
             if key not in self.fixed and isinstance(item, Value):
                 tensors.append(item)
-            elif (earlier := self.fixed.setdefault(key, item)) is not item and not isinstance(earlier, Value):
+                self._note_shape(key, context.element_shapes.get(item))
+            elif (earlier := self.fixed.setdefault(key, item)) is not item:
                 differing = UnsupportedError("a branch or loop chooses between resources")
                 self.fixed[key] = failure_among([earlier, item]) or Failure(differing)
         if known != (len(self.variables), len(self.fixed)):
@@ -45,16 +54,50 @@ class _Carried:
     def items(self, tensors: Sequence[Value], count: int) -> list[Item]:
         """The reverse of `tensors`: it also sets the variables."""
         rest = iter(tensors)
-        items = [self.fixed.get(place) or next(rest) for place in range(count)]
-        self.context.assigned = self.before | {v: self.fixed.get(v) or next(rest) for v in self.variables}
+
+        def item(key: Key) -> Item:
+            if key in self.fixed:
+                return self.fixed[key]
+            tensor = next(rest)
+            if shape := self.element_shapes[key]:
+                self.context.element_shapes[tensor] = shape
+            return tensor
+
+        items = [self.unchanged.get(place) or item(place) for place in range(count)]
+        self.context.assigned = self.before | {variable: item(variable) for variable in self.variables}
         return items
+
+    def _note_shape(self, key: Key, shape: Value | None) -> None:
+        if shape and shape.constant is None and not _sees(self._outer, shape):
+            shape = None
+        earlier = self.element_shapes.setdefault(key, shape)
+        alike = earlier and shape and earlier.known is not None and earlier.dims() == shape.dims()
+        if earlier and earlier is not shape and not (alike and shape and earlier.rank == shape.rank):
+            self.element_shapes[key] = None
+            raise _Retrace
+
+    def settled(self, trace: Callable[[], list[Value]]) -> list[Value]:
+        """Trace the layer until nothing more turns up."""
+        while True:
+            try:
+                return trace()
+            except _Retrace:
+                continue
+            finally:
+                self.context.assigned = self.before
+
+
+def _sees(builder: Builder | None, value: Value) -> bool:
+    while builder and builder.scope is not value.scope:
+        builder = builder.parent
+    return builder is not None
 
 
 def branch(context: Context, conditions: Sequence[Value], bodies: Sequence[Callable[[], list[Item]]]) -> list[Item]:
     """The first body whose condition holds, or else the last."""
     if all(condition.constant is not None for condition in conditions):
         return next((body for body, holds in zip(bodies, conditions) if holds.constant), bodies[-1])()
-    carried, count = _Carried(context), 0
+    carried, count = _Carried(context, {}), 0
 
     def traced(body: Callable[[], list[Item]]) -> list[Value]:
         nonlocal count
@@ -68,14 +111,8 @@ def branch(context: Context, conditions: Sequence[Value], bodies: Sequence[Calla
         count = len(items)
         return carried.tensors(items)
 
-    while True:
-        try:
-            tensors = switch(conditions, [partial(traced, body) for body in bodies])
-        except _Retrace:
-            continue
-        finally:
-            context.assigned = carried.before
-        return carried.items(tensors, count)
+    tensors = carried.settled(lambda: control.switch(conditions, [partial(traced, body) for body in bodies]))
+    return carried.items(tensors, count)
 
 
 def loop(
@@ -86,33 +123,27 @@ def loop(
     body: Callable[[list[Item]], list[Item]],
 ) -> list[Item]:
     """The body sees the items at the places `unchanged` as they are outside, so constants stay constant."""
-    carried = _Carried(context)
-    carried.fixed.update((place, initial[place]) for place in unchanged)
 
-    def test(*tensors: Value) -> Value:
-        items = carried.items(tensors, len(initial))
-        assigned = dict(context.assigned)
+    def test(items: list[Item]) -> Value:
         result = condition(items)
-        if context.assigned != assigned:
-            raise UnsupportedError("the loop's condition assigns a variable")
         if isinstance(result, Failure):
             with Builder(current()):  # Only to find the body's unsupported ops too.
                 raise Failed(failure_among([result, *body(items)]) or result)
-        if not isinstance(result, Value):
-            raise ModelError("the loop's condition is not a tensor")
-        return result
+        return context.value(result)
 
-    def step(*tensors: Value) -> list[Value]:
+    # Copied now, before the condition or the body can assign the variables that they show.
+    initial = [x if place in unchanged else context.tensor(x) for place, x in enumerate(initial)]
+    start = test(initial)
+    if start.constant is not None and not start.constant:
+        return initial
+    carried = _Carried(context, {place: initial[place] for place in unchanged})
+
+    def step(index: Value, tensors: list[Value]) -> tuple[Value, list[Value], list[Value]]:
         results = body(carried.items(tensors, len(initial)))
         if len(results) != len(initial):
             raise ModelError(f"the body takes {len(initial)} values and returns {len(results)}")
-        return carried.tensors(results)
+        results = [carried.unchanged.get(place) or context.tensor(x) for place, x in enumerate(results)]
+        return test(results), carried.tensors(results), []
 
-    while True:
-        try:
-            tensors = while_loop(test, step, carried.tensors(initial))
-        except _Retrace:
-            continue
-        finally:
-            context.assigned = carried.before
-        return carried.items(tensors, len(initial))
+    tensors = carried.settled(lambda: control.loop(control.FOREVER, start, carried.tensors(initial), step))
+    return carried.items(tensors, len(initial))

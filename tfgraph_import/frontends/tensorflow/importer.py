@@ -1,13 +1,12 @@
 """From a TensorFlow model to a Program: prune to the outputs, make the inputs, convert."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
-from tfgraph_import.errors import Error, UnsupportedError, UsageError
+from tfgraph_import.errors import Error, LimitError, UnsupportedError, UsageError
 from tfgraph_import.formats.model_file import TensorFlowModel
 from tfgraph_import.frontends.request import LONE, Request, SymbolNamer, chosen_shape, pinned
-from tfgraph_import.frontends.tensorflow import converters  # noqa: F401 - registers them
 from tfgraph_import.frontends.tensorflow.endpoints import Endpoints, resolve_endpoints
 from tfgraph_import.frontends.tensorflow.input_types import (
     PLACEHOLDERS,
@@ -19,11 +18,15 @@ from tfgraph_import.frontends.tensorflow.input_types import (
 from tfgraph_import.frontends.tensorflow.items import STRINGS, Failed, Failure, Item, Variable, failure_among, report
 from tfgraph_import.frontends.tensorflow.nodes import Op, Ref, by_name, fed_name, origin, reachable, spell
 from tfgraph_import.frontends.tensorflow.scope import Context, Results, Scope
+from tfgraph_import.frontends.tensorflow.state import State, unused_name
 from tfgraph_import.frontends.tensorflow.structure import structure
+from tfgraph_import.frontends.tensorflow.weights import Weights
 from tfgraph_import.graph.builder import Builder, current
 from tfgraph_import.graph.graph import Value
 from tfgraph_import.graph.program import Program, assemble
 from tfgraph_import.graph.types import OBJECT, Array, DType, PartialShape, TensorType
+
+_INPUT_OPS = frozenset((*PLACEHOLDERS, "PlaceholderWithDefault", *READERS))
 
 
 def import_tensorflow(model: TensorFlowModel, request: Request) -> Program:
@@ -32,40 +35,80 @@ def import_tensorflow(model: TensorFlowModel, request: Request) -> Program:
 
 
 class Importer:
-    def __init__(self, model: TensorFlowModel, nodes: Mapping[str, Any], ends: Endpoints, request: Request) -> None:
+    def __init__(
+        self,
+        model: TensorFlowModel,
+        nodes: Mapping[str, Any],
+        ends: Endpoints,
+        request: Request,
+        weights: Weights | None = None,
+    ) -> None:
         self.model, self.nodes, self.ends, self.request = model, nodes, ends, request
-        self.fed: dict[Ref, str] = {ref: spell(ref) for ref in ends.constants}
+        self.weights = weights or Weights(model, nodes)
+        self.defaults: dict[str, Array] = {}
+        self.fed: dict[Ref, str] = {}
         """Every tensor that gets its value from outside, with the name that it has there."""
         self.fed.update((ref, name) for name, ref in ends.inputs.items())
-        self.defaults: dict[str, Array] = {}
+        self._feed([*ends.constants, *ends.offered])
         self.ops = self._pruned()
+        used = {name for op in self.ops.values() for name, _ in op.inputs} if ends.offered else set()
+        for ref in ends.offered.keys() - {*ends.inputs.values(), *ends.outputs.values(), *ends.constants}:
+            if fed_name(ref) not in used:
+                del self.fed[ref], self.ops[fed_name(ref)]
         if found := self._unlisted_inputs():
-            self.fed.update((ref, spell(ref)) for ref in found)
+            self._feed(found)
             self.ops = self._pruned()
         for ref in (*ends.shapes, *ends.dtypes):
-            if ref not in self.fed and nodes[ref[0]].op not in (*PLACEHOLDERS, "PlaceholderWithDefault", *READERS):
+            if ref not in self.fed and ref not in ends.offered and nodes[ref[0]].op not in _INPUT_OPS:
                 raise UsageError(f"{spell(ref)!r} is not an input; to feed it, name it in inputs= or --inputs")
 
     def program(self) -> Program:
-        context, namer = Context(self.model), SymbolNamer(self.request)
-        with Builder() as builder:
-            items = {ref: self._input(ref, name, namer) for ref, name in self.fed.items()}
-            bound: dict[str, Results] = {fed_name(ref): [item] for ref, item in items.items()}
-            roots = structure(self.ops, [self._root(ref) for ref in self.ends.outputs.values()])
-            try:
-                results = Scope(context, self.ops, bound).evaluate(roots)
-            except Failed as failed:
-                raise report(failed.failure) from None
-            results = [context.read(item) if isinstance(item, Variable) else item for item in results]
+        state_shapes: dict[str, PartialShape] = {}
+        while True:
+            with Builder() as builder:
+                namer = SymbolNamer(self.request)
+                state = State(self.weights, state_shapes, builder, namer)
+                context = Context(self.model, state.start)
+                inputs, outputs = self._convert(context, namer)
+            if (needed := state.needed_shapes(context)) == state_shapes:
+                break
+            state_shapes = needed
+        defaults, following = dict(self.defaults), {}
+        for name, first, last, saved in state.ends(context, list(outputs.values())):
+            name = unused_name(name, inputs | outputs)
+            inputs[name], defaults[name] = first, saved
+            following[name] = unused_name(f"{name}/next", inputs | outputs)
+            outputs[following[name]] = last
+        return assemble(builder.nodes, inputs, outputs, defaults, following, context.sources, keep=self.ends.inputs)
+
+    def _convert(self, context: Context, namer: SymbolNamer) -> tuple[dict[str, Value], dict[str, Value]]:
+        """Add the graph to the current Builder, and give its inputs and outputs."""
+        items = {ref: self._input(ref, name, namer) for ref, name in self.fed.items()}
+        bound: dict[str, Results] = {fed_name(ref): [item] for ref, item in items.items()}
+        ops, roots = self._structured
+        try:
+            results = Scope(context, ops, bound).evaluate(roots)
+        except Failed as failed:
+            raise report(failed.failure) from None
+        except RecursionError:
+            raise LimitError("calls, branches and loops nest too deeply to convert") from None
+        results = [context.read(x) if isinstance(x, Variable) else context.tensor(x) for x in results]
         if failure := failure_among([*results, *(items[ref] for ref in self.ends.inputs.values())]):
             raise report(failure)
         outputs = {}
         for name, item in zip(self.ends.outputs, results):
             if not isinstance(item, Value) or item.type.elements:
-                raise UnsupportedError(f"the output {name!r} is a list or a resource, not a tensor")
+                raise UnsupportedError(f"the output {name!r} is a list, not a tensor; choose the op that stacks it")
             outputs[name] = item
-        inputs = {self.fed[ref]: x for ref, x in items.items() if isinstance(x, Value) and x.constant is None}
-        return assemble(builder.nodes, inputs, outputs, self.defaults, {}, context.sources, keep=self.ends.inputs)
+        return {self.fed[ref]: x for ref, x in items.items() if isinstance(x, Value) and x.constant is None}, outputs
+
+    def _feed(self, refs: Iterable[Ref]) -> None:
+        taken = set(self.fed.values())
+        for ref in refs:
+            if ref not in self.fed:
+                name = self.ends.offered[ref].key if ref in self.ends.offered else spell(ref)
+                self.fed[ref] = unused_name(f"{ref[0]}:{ref[1]}", taken) if name in taken else name
+                taken.add(self.fed[ref])
 
     def _root(self, ref: Ref) -> Ref:
         return (fed_name(ref), 0) if ref in self.fed else ref
@@ -119,10 +162,12 @@ class Importer:
         return current().parameter(TensorType(dtype, namer.named(name, shape)))
 
     def _default(self, ref: Ref) -> Array | None:
-        node = self.nodes[ref[0]]
+        node, port = self.nodes[ref[0]], self.ends.offered.get(ref)
+        if port and port.default is not None:
+            return self.model.array(port.default)
         if node.op != "PlaceholderWithDefault" or not node.input:
             return None
-        computed = self._upstream(ref)
+        computed = self._upstream(ref, self.weights.value)
         return None if computed is None else computed.constant
 
     def _type(self, ref: Ref, name: str) -> tuple[DType, PartialShape | None]:
@@ -130,9 +175,11 @@ class Importer:
         if ref[1] and node.op in PLACEHOLDERS:
             raise UsageError(f"the Placeholder {ref[0]!r} has no output {ref[1]}")
         dtype, shape = recorded_type(self.nodes, ref, self.model.graph.versions.producer)
+        if port := self.ends.offered.get(ref):
+            dtype, shape = dtype or port.dtype, port.shape if shape is None else shape
         dtype = self.ends.dtypes.get(ref) or dtype
         open_shape = shape is None and ref not in self.ends.shapes
-        if (dtype is None or open_shape) and node.op not in (*PLACEHOLDERS, "PlaceholderWithDefault", *READERS):
+        if (dtype is None or open_shape) and node.op not in _INPUT_OPS:
             if computed := self._upstream(ref):
                 dtype = dtype or computed.dtype
                 shape = tuple(dim if isinstance(dim, int) else None for dim in computed.shape) if open_shape else shape
@@ -141,13 +188,25 @@ class Importer:
             raise UsageError(f"the graph does not say what dtype {name!r} has; give it with input_dtypes= or --dtype")
         return dtype, chosen_shape(name, shape, self.ends.shapes.get(ref))
 
-    def _upstream(self, ref: Ref) -> Value | None:
-        """The tensor as the graph itself would compute it, if we can convert that."""
-        ends = Endpoints({}, {"": ref}, {}, {}, {}, listed=True)
+    def _upstream(self, ref: Ref, start: Callable[[Variable], Item] | None = None) -> Value | None:
+        """The tensor as the graph itself would compute it, if we can convert that. By default no variable is read."""
+        ends, builder, namer = Endpoints({}, {"": ref}, {}, {}, {}, listed=True), Builder(), SymbolNamer(Request())
+
+        def stand_in(variable: Variable) -> Item:
+            if variable.shape is None or variable.dtype == OBJECT or variable.preset:
+                return variable.preset or self.weights.value(variable)
+            return builder.parameter(TensorType(variable.dtype, namer.named(variable.name, variable.shape)))
+
         try:
-            return Importer(self.model, self.nodes, ends, Request()).program().outputs[""]
+            importer = Importer(self.model, self.nodes, ends, Request(), self.weights)
+            with builder:
+                return importer._convert(Context(self.model, start or stand_in), namer)[1][""]
         except Error:
             return None
+
+    @cached_property
+    def _structured(self) -> tuple[dict[str, Op], list[Ref]]:
+        return structure(self.ops, [self._root(ref) for ref in self.ends.outputs.values()])
 
     @cached_property
     def _consumers(self) -> Consumers:

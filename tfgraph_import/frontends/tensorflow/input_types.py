@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tfgraph_import.formats.tensors import decode_shape, numpy_dtype
-from tfgraph_import.frontends.tensorflow.nodes import Op, Ref, origin
+from tfgraph_import.frontends.tensorflow.nodes import VARIABLE_OPS, Op, Ref, origin
 from tfgraph_import.graph.types import FLOAT32, INT32, DType, PartialShape
 
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
@@ -63,7 +63,7 @@ def recorded_type(nodes: Mapping[str, Any], ref: Ref, producer: int) -> tuple[DT
     dtype, shape = _declared(nodes, node, port, producer)
     recorded = _listed_shape(node, "_output_shapes", port)
     if shape is None:
-        return dtype, recorded
+        return dtype, None if node.op == "VarHandleOp" else recorded
     if recorded is not None and len(recorded) == len(shape) and node.op in READERS:
         return dtype, tuple(other if dim is None else dim for dim, other in zip(shape, recorded))
     return dtype, shape
@@ -95,9 +95,9 @@ def _declared(
     nodes: Mapping[str, Any], node: Any, port: int, producer: int
 ) -> tuple[DType | None, PartialShape | None]:
     attrs = node.attr
-    if node.op in (*PLACEHOLDERS, "PlaceholderWithDefault"):
+    if node.op in (*PLACEHOLDERS, "PlaceholderWithDefault", *VARIABLE_OPS):
         shape = decode_shape(attrs["shape"].shape) if "shape" in attrs else None
-        ambiguous = shape == () and node.op == "Placeholder" and producer <= _LAST_AMBIGUOUS_PRODUCER
+        ambiguous = shape == () and node.op in ("Placeholder", "Variable") and producer <= _LAST_AMBIGUOUS_PRODUCER
         return attribute_dtype(node), None if ambiguous else shape
     if node.op == "DecodeWav":
         return (INT32, ()) if port else (FLOAT32, (_number(node, "desired_samples"), _number(node, "desired_channels")))

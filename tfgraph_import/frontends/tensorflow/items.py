@@ -1,12 +1,13 @@
 """What an op's output can be while a graph is converted, and the report when the outputs cannot be had."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
-from tfgraph_import.errors import Error, UnsupportedError
+from tfgraph_import.errors import Error, UnsupportedError, UsageError
+from tfgraph_import.frontends.tensorflow.nodes import spell
 from tfgraph_import.graph.graph import Value
+from tfgraph_import.graph.types import DType, PartialShape
 
 
 class Handle:
@@ -14,23 +15,43 @@ class Handle:
 
 
 class Variable(Handle):
-    def __init__(self, name: str, load: Callable[[], "Item"]) -> None:
-        self.name, self._load = name, load
+    def __init__(self, name: str, dtype: DType, shape: PartialShape | None, is_reference: bool = False) -> None:
+        self.name, self.dtype, self.shape = name, dtype, shape
+        self.is_reference = is_reference
+        """TF1's first kind of variable, which any op reads by naming it."""
+        self.preset: Item | None = None
+        """Its value at first, if that does not come from the model."""
+        self.initialized: Variable | None = None
+        """Whether it has a value, if the graph asked when it had none."""
 
-    @cached_property
-    def initial(self) -> "Item":
-        """Its value when a run starts. Loaded only if something reads it."""
-        return self._load()
+
+class View(Handle):
+    """An Identity of a reference variable. It shares the variable's memory, so it shows later assignments too."""
+
+    def __init__(self, variable: Variable) -> None:
+        self.variable = variable
+
+
+class TensorArray(Variable):
+    """A variable that holds a list, and lasts only as long as the branch or iteration that made it."""
+
+    def __init__(self, dtype: DType, element_shape: PartialShape | None, grows: bool) -> None:
+        super().__init__("", dtype, element_shape)
+        self.grows = grows
+
+
+class NoValue(UsageError):
+    """Nothing gives a variable its first value."""
 
 
 class Failure:
     """Stands for a value that could not be converted. It is an error only if an output depends on it."""
 
     def __init__(
-        self, error: Error | None = None, causes: Iterable["Failure"] = (), op: str = "", node: str = ""
+        self, error: Error | None = None, causes: Iterable["Failure"] = (), op: str = "", node: str = "", port: int = 0
     ) -> None:
         self.causes = list(dict.fromkeys(causes))
-        self.op, self.node = op, node
+        self.op, self.node, self.port = op, node, port
         """Set where the fault is that this op is not supported, or that it holds strings."""
         self.error: Error | None = error or next((cause.error for cause in self.causes if cause.error), None)
         """Any other fault, here or upstream."""
@@ -50,6 +71,7 @@ class Failure:
 Item: TypeAlias = Value | Handle | Failure
 STRINGS = "<strings>"
 _MOST_LISTED = 40
+_MOST_CUTS = 16
 _STRING_WORDS = ("String", "Table", "Ragged", "Regex", "Unicode", "Parse", "Decode", "Substr", "ReadFile")
 
 
@@ -82,8 +104,11 @@ def report(failure: Failure) -> Error:
     if strings or any(word in op for op in nodes for word in _STRING_WORDS):
         sentences.append("String tensors, lookup tables and ragged ops are not supported")
         sentences[-1] += f", and {strings[0]!r} holds strings" if strings else ""
-    cuts = sorted({found.node for found in failure.origins(through=False) if found.op != STRINGS})[:8]
+    last = failure.origins(through=False)
+    cuts = sorted({spell((found.node, found.port)) for found in last if found.op != STRINGS})[:_MOST_CUTS]
     if cuts:
         remedy = f"Feed what comes out of them, with inputs={cuts} or --inputs"
         sentences.append(f"{remedy}, choose earlier outputs, or add a converter with @tfgraph_import.converter")
+    else:
+        sentences.append("Choose inputs and outputs that hold numbers, with inputs= and outputs=")
     return UnsupportedError(". ".join(sentences))

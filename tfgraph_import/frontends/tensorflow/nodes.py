@@ -1,6 +1,6 @@
 """The nodes of a graph or function, with their edges parsed."""
 
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any
 
 from tfgraph_import.errors import ModelError
@@ -9,6 +9,18 @@ Ref = tuple[str, int]
 """A node's name and one of its output ports."""
 ARGUMENT = "<argument>"
 """The kind of an op whose value is bound from outside: a feed, a function's argument, a loop's variable."""
+CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+VARIABLE_OPS = ("VariableV2", "Variable", "VarHandleOp")
+WRITERS = frozenset(
+    [f"Assign{how}{form}" for how in ("", "Add", "Sub") for form in ("", "VariableOp")]
+    + [
+        f"{form}Scatter{rank}{how}"
+        for form in ("", "Resource")
+        for rank in ("", "Nd")
+        for how in ("Update", "Add", "Sub", "Mul", "Div", "Max", "Min")
+    ]
+)
+"""The ops that assign a variable."""
 
 
 class Op:
@@ -90,26 +102,39 @@ def reachable(
     return ops
 
 
-def in_order(ops: Mapping[str, Op], roots: Iterable[str], done: Container[str]) -> Iterator[Op]:
-    """Each needed op after its dependencies. The caller adds it to `done` before taking the next."""
+def in_order(ops: Mapping[str, Op], roots: Iterable[str], done: Container[str] = ()) -> list[Op]:
+    """The ops that the roots need, apart from those `done`, each after its dependencies."""
     pending = list(roots)[::-1]
     opened = set()
+    ordered: dict[str, Op] = {}
     while pending:
         name = pending[-1]
-        if name in done:
+        if name in ordered or name in done:
             pending.pop()
         elif name in opened:
-            yield ops[pending.pop()]
+            ordered[name] = ops[pending.pop()]
         else:
             opened.add(name)
             for dependency in reversed(ops[name].dependencies):
-                if dependency not in done:
+                if dependency not in ordered:
                     if dependency in opened:
                         raise ModelError(
                             f"node {name!r} ({ops[name].kind}) and {dependency!r} form a cycle that is not a while "
                             "loop; cut it with inputs= or --inputs"
                         )
                     pending.append(dependency)
+    return list(ordered.values())
+
+
+def writers_last(ordered: list[Op]) -> list[Op]:
+    """Puts each assignment off, so that a read that does not wait for it sees the old value."""
+    if not any(op.kind in WRITERS for op in ordered):
+        return ordered
+    writes_before: dict[str, int] = {}
+    for op in ordered:
+        waits_for = max((writes_before.get(name, 0) for name in op.dependencies), default=0)
+        writes_before[op.name] = waits_for + (op.kind in WRITERS)
+    return sorted(ordered, key=lambda op: writes_before[op.name])
 
 
 def origin(ops: Mapping[str, Op], ref: Ref) -> Ref:

@@ -105,7 +105,8 @@ def converter(
 
     `outputs` names the op's outputs if it has several, as library functions refer to them by name. `ignore` lists
     attributes that cannot change the result; any other that the function does not take is refused. `takes` is
-    "tensors", "handles" (resources as well) or "anything" (also inputs that could not be converted).
+    "tensors", "lists" (of tensors, as well), "handles" (the first input may be a variable) or "anything" (also inputs
+    that could not be converted).
     """
 
     def register(function: _Function) -> _Function:

@@ -13,15 +13,12 @@ from tfgraph_import.errors import FormatError, ModelError, UsageError
 from tfgraph_import.formats.model_file import TensorFlowModel
 from tfgraph_import.formats.tensors import decode_shape
 from tfgraph_import.formats.tf_schema import VariableDef
-from tfgraph_import.frontends.tensorflow.nodes import Ref, parse_ref
+from tfgraph_import.frontends.tensorflow.nodes import CALLS, VARIABLE_OPS, Ref, parse_ref
 from tfgraph_import.graph.types import OBJECT, Array
-from tfgraph_import.limits import active_limits
 
 if TYPE_CHECKING:
     from tfgraph_import.formats.bundle import Bundle
 
-VARIABLE_OPS = ("VariableV2", "Variable", "VarHandleOp")
-_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _RESTORES = ("RestoreV2", "RestoreSlice", "Restore")
 _STRING = 7
 
@@ -149,26 +146,24 @@ class _Restores:
         self._functions = {function.signature.name: function for function in model.graph.library.function}
 
     def run_by(self, nodes: Iterable[Any]) -> Iterator[tuple[str, _Entry]]:
-        pending, budget = [(self._top, list(nodes))], active_limits().nodes
-        entered: set[tuple[str, ...]] = set()
-        while pending and budget > 0:
+        pending = [(self._top, list(nodes))]
+        entered: set[str] = set()
+        while pending:
             frame, body = pending.pop()
-            budget -= len(body)
             for node in body:
                 if node.op in ("Assign", "AssignVariableOp") and len(node.input) > 1:
                     home, variable, _ = frame.source(node.input[0])
                     if home is self._top and variable is not None and (entry := self._entry(frame, node.input[1])):
                         yield variable.name, entry
-                elif function := self._restoring_callee(node):
-                    if (call := (function.signature.name, *node.input)) not in entered:
-                        entered.add(call)
-                        arguments = {each.name: text for each, text in zip(function.signature.input_arg, node.input)}
-                        inner = {each.name: each for each in function.node_def}
-                        pending.append((_Frame(inner, frame, arguments), list(inner.values())))
+                elif (function := self._restoring_callee(node)) and function.signature.name not in entered:
+                    entered.add(function.signature.name)
+                    arguments = {each.name: text for each, text in zip(function.signature.input_arg, node.input)}
+                    inner = {each.name: each for each in function.node_def}
+                    pending.append((_Frame(inner, frame, arguments), list(inner.values())))
 
     def _restoring_callee(self, node: Any) -> Any:
         """A function that restores is given the checkpoint's name, which spares a look into all the others."""
-        name = node.attr["f"].func.name if node.op in _CALLS and "f" in node.attr else node.op
+        name = node.attr["f"].func.name if node.op in CALLS and "f" in node.attr else node.op
         function = self._functions.get(name)
         takes_text = function and any(each.type == _STRING for each in function.signature.input_arg)
         return function if takes_text else None
@@ -201,7 +196,7 @@ def _captured(model: TensorFlowModel, nodes: Mapping[str, Any], objects: Any) ->
     saved = model.meta.object_graph_def
     places = _same_objects(saved.nodes, objects.nodes)
     for node in nodes.values():
-        if node.op in _CALLS and "f" in node.attr and node.attr["f"].func.name in saved.concrete_functions:
+        if node.op in CALLS and "f" in node.attr and node.attr["f"].func.name in saved.concrete_functions:
             bound = saved.concrete_functions[node.attr["f"].func.name].bound_inputs
             inputs = [parse_ref(text)[0] for text in node.input if not text.startswith("^")]
             for name, place in zip(reversed(inputs), reversed(bound)):

@@ -5,21 +5,32 @@ from __future__ import annotations
 import itertools
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
 from tfgraph_import.errors import Error, LimitError, ModelError, UnsupportedError
 from tfgraph_import.formats.model_file import TensorFlowModel
-from tfgraph_import.frontends.tensorflow.items import STRINGS, Failed, Failure, Handle, Item, Variable, failure_among
-from tfgraph_import.frontends.tensorflow.nodes import Op, Ref, by_name, fed_name, in_order, reachable, spell
+from tfgraph_import.formats.tensors import dtype_name
+from tfgraph_import.frontends.tensorflow.functions import Library
+from tfgraph_import.frontends.tensorflow.items import (
+    STRINGS,
+    Failed,
+    Failure,
+    Item,
+    TensorArray,
+    Variable,
+    View,
+    failure_among,
+)
+from tfgraph_import.frontends.tensorflow.nodes import Op, Ref, in_order, spell, writers_last
 from tfgraph_import.frontends.tensorflow.registry import CONVERTERS, INJECTED, Converter, FunctionRef
-from tfgraph_import.frontends.tensorflow.structure import structure
 from tfgraph_import.graph import dims
 from tfgraph_import.graph.builder import constant, current
 from tfgraph_import.graph.graph import Value
 from tfgraph_import.graph.interpreter import KERNEL_ERRORS
+from tfgraph_import.graph.types import DType, PartialShape
 from tfgraph_import.layers.binary import equal
 from tfgraph_import.layers.checks import require
 from tfgraph_import.layers.control import switch
@@ -31,68 +42,71 @@ from tfgraph_import.limits import active_limits
 Results = Sequence[Item | None] | Failure
 """An op's outputs by port. None is an output that its converter does not provide."""
 MOST_CANDIDATES = 128
+_VARIABLE_NAMING = ("container", "shared_name")
+_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
+"""The shared name that tells TensorFlow not to share."""
+_MEASURE_STRINGS = ("Equal", "NotEqual", "Shape", "Size", "Rank")
+_ONLY_READ = ("Read", "ResourceGather", "VariableShape", "IsVariable", "VarIs", "TensorArrayRead", "TensorArrayGather")
 
 
-class Function(NamedTuple):
-    ops: dict[str, Op]
-    arguments: list[str]
-    results: list[Ref]
-    effects: list[str]
+def variable_name(model: TensorFlowModel, node_name: str, attrs: Mapping[str, Any]) -> str:
+    """In TF1, nodes with one shared name are one variable. In a TF2 SavedModel, each node is an object of its own."""
+    if model.meta is not None and model.meta.object_graph_def.nodes:
+        return node_name
+    container, shared = (attrs[key].s.decode(errors="replace") if key in attrs else "" for key in _VARIABLE_NAMING)
+    name = node_name if shared in ("", _ANONYMOUS) else shared
+    return f"{container}:{name}" if container else name
 
 
 class Context:
     """What one conversion shares across its functions, branches and loops."""
 
-    def __init__(self, model: TensorFlowModel) -> None:
-        self.model = model
-        self.definitions = {function.signature.name: function for function in model.graph.library.function}
+    def __init__(self, model: TensorFlowModel, start: Callable[[Variable], Item]) -> None:
+        """`start` gives what a variable holds when a run starts. It is asked once, and only if something reads it."""
+        self.model, self.library = model, Library(model)
         self.assigned: dict[Variable, Item] = {}
         """The current values of the variables that have been assigned."""
+        self.element_shapes: dict[Value, Value] = {}
+        """For each list, the shape input of the op that made it."""
         self.sources: dict[str, Value] = {}
         self.calls: list[str] = []
         self.limits = active_limits()
         self.converted = 0
-        self._functions: dict[str, Function] = {}
+        self._start = cache(start)
+        self._variables: dict[str, Variable] = {}
+
+    def variable(
+        self, attrs: Mapping[str, Any], dtype: DType, shape: PartialShape | None, is_reference: bool
+    ) -> Variable:
+        """The variable that the node being converted stands for."""
+        name = variable_name(self.model, current().name, attrs)
+        return self._variables.setdefault(name, Variable(name, dtype, shape, is_reference))
 
     def read(self, variable: Variable) -> Item:
-        return self.assigned.get(variable) or variable.initial
+        if isinstance(variable, TensorArray) and variable not in self.assigned:
+            return Failure(UnsupportedError("a TensorArray is used outside the branch or loop that makes it"))
+        return self.assigned.get(variable) or self._start(variable)
 
-    def function(self, name: str) -> Function:
-        if name not in self._functions:
-            if name not in self.definitions:
-                raise ModelError(f"the function {name!r} is not in the graph's library")
-            self._functions[name] = self._parsed(self.definitions[name])
-        return self._functions[name]
+    def tensor(self, item: Item) -> Item:
+        """The item, or the current value if it stands for a reference variable."""
+        if isinstance(item, View):
+            return self.read(item.variable)
+        return self.read(item) if isinstance(item, Variable) and item.is_reference else item
 
-    def _parsed(self, definition: Any) -> Function:
-        nodes = by_name(definition.node_def)
-        arguments = [(argument.name, 0) for argument in definition.signature.input_arg]
+    def value(self, item: Item) -> Value:
+        """The current value of any variable. One that was frozen or is fed is a tensor already."""
+        item = self.read(item) if isinstance(item, Variable) else self.tensor(item)
+        if isinstance(item, Failure):
+            raise Failed(item)
+        assert isinstance(item, Value)
+        return item
 
-        def parse(text: str) -> Ref:
-            """Inside a function, a tensor is spelled node:output_name:index."""
-            name, *rest = text.split(":")
-            if len(rest) != 2 or name not in nodes:
-                return (fed_name((name, 0)), 0) if (name, 0) in argument_set else (name, 0)
-            op = nodes[name].op
-            if op in self.definitions:
-                outputs: Sequence[str] = [output.name for output in self.definitions[op].signature.output_arg]
-            else:
-                outputs = CONVERTERS[op].outputs if op in CONVERTERS else ()
-            if outputs and rest[0] not in outputs:
-                raise ModelError(f"node {name!r} ({op}) has no output named {rest[0]!r}")
-            return name, (outputs.index(rest[0]) if outputs else 0) + int(rest[1])
-
-        argument_set = set(arguments)
-        results = [parse(definition.ret.get(output.name, "")) for output in definition.signature.output_arg]
-        # Functions from before control outputs run every stateful node.
-        effects = [name for name, node in nodes.items() if node.op.startswith(("Assign", "Resource"))]
-        effects = list(dict.fromkeys([*sorted(definition.control_ret.values()), *effects]))
-        names = [fed_name(argument) for argument in arguments]
-        roots = [name for name, _ in results] + effects
-        if missing := set(roots) - nodes.keys() - set(names):
-            raise ModelError(f"the function {definition.signature.name!r} returns {min(missing)!r}, which it lacks")
-        ops = reachable(nodes, roots, arguments, parse)
-        return Function(ops, names, structure(ops, results), effects)
+    def check_room(self, count: int) -> None:
+        if self.converted + count > self.limits.nodes:
+            raise _Exhausted(
+                f"the graph expands past the limit of {self.limits.nodes:,} nodes "
+                "(raise it with Limits(nodes=...) or --limit nodes=...)"
+            )
 
 
 class Scope:
@@ -115,10 +129,10 @@ class Scope:
     def evaluate(self, refs: Sequence[Ref], effects: Sequence[str] = ()) -> list[Item]:
         builder, context = current(), self.context
         outer_name = builder.name
-        for op in in_order(self.ops, [*(name for name, _ in refs), *effects], self.values):
-            context.converted += 1
-            if context.converted > context.limits.nodes:
-                raise _Exhausted(f"the graph expands past the limit of {context.limits.nodes:,} nodes")
+        ordered = writers_last(in_order(self.ops, [*(name for name, _ in refs), *effects], self.values))
+        context.check_room(len(ordered))
+        context.converted += len(ordered)
+        for op in ordered:
             name = builder.name = self.prefix + op.name.partition("<")[0]
             results = self.values[op.name] = self._convert(op, name)
             if builder.parent is None and not isinstance(results, Failure) and "<" not in op.name:
@@ -133,10 +147,11 @@ class Scope:
     def call(self, function: FunctionRef, arguments: Sequence[Item]) -> list[Item]:
         context = self.context
         if function.name in context.calls:
-            raise UnsupportedError(f"the function {function.name!r} calls itself, and recursion is not supported")
+            raise UnsupportedError(f"the function {function.name!r} calls itself; rewrite the recursion as a loop")
         if len(context.calls) >= context.limits.nesting:
             raise LimitError(f"function calls nest deeper than the limit of {context.limits.nesting}")
-        body = context.function(function.name)
+        context.check_room(context.library.expanded_size(function.name))
+        body = context.library.function(function.name)
         if len(arguments) != len(body.arguments):
             raise ModelError(f"{function.name!r} takes {len(body.arguments)} arguments, not {len(arguments)}")
         bound: dict[str, Results] = {name: [item] for name, item in zip(body.arguments, arguments)}
@@ -151,13 +166,14 @@ class Scope:
         name, port = ref
         results = self.values[name]
         if isinstance(results, Failure):
-            return results
+            unsupported = port and results.op and results.node == self.prefix + name
+            return Failure(None, results.causes, results.op, results.node, port) if unsupported else results
         if port < len(results) and (item := results[port]) is not None:
             return item
         where = f"node {self.prefix + name!r} ({self.ops[name].kind})"
         if port < len(results):
             return Failure(UnsupportedError(f"output {port} of {where} is not supported"))
-        return Failure(ModelError(f"{where} has no output {port}; its ports are {list(range(len(results)))}"))
+        return Failure(ModelError(f"{where} has no output {port}; name one of its ports, {list(range(len(results)))}"))
 
     def _fault_among(self, controls: Iterable[str]) -> Failure | None:
         """An op that only has to run first cannot change a value, so it matters only if it is bound to fail."""
@@ -166,12 +182,19 @@ class Scope:
 
     def _convert(self, op: Op, name: str) -> Results:
         inputs = [self._item(ref) for ref in op.inputs]
-        entry = CONVERTERS.get(op.kind) or (_DIRECT_CALL if op.kind in self.context.definitions else None)
+        entry = CONVERTERS.get(op.kind) or (_DIRECT_CALL if op.kind in self.context.library.definitions else None)
         failure = op.controls and self._fault_among(op.controls)
         if entry is None:
             failure = Failure(None, [x for x in inputs if isinstance(x, Failure)], op.kind, name)
         elif not failure and entry.takes != "anything":
             failure = failure_among(inputs)
+            if (
+                failure
+                and op.kind in _MEASURE_STRINGS
+                and "T" in op.attrs
+                and dtype_name(op.attrs["T"].type) == "string"
+            ):
+                failure = Failure(None, [failure], f"{op.kind} of strings", name)
         if entry and not failure:
             try:
                 return self._apply(entry, op, inputs)
@@ -185,22 +208,24 @@ class Scope:
                 explained.__cause__ = error
                 failure = Failure(explained)
         assert isinstance(failure, Failure)
-        if entry is None or op.kind.startswith(("Assign", "Resource")):
+        if entry is None or (entry.takes != "tensors" and not op.kind.startswith(_ONLY_READ)):
             # It may have changed the variables that it was given.
-            changed = [x for x in inputs if isinstance(x, Variable) and not op.kind.startswith("ResourceGather")]
-            self.context.assigned.update(dict.fromkeys(changed, failure))
+            self.context.assigned.update((x, failure) for x in inputs if isinstance(x, Variable))
         return failure
 
     def _apply(self, entry: Converter, op: Op, inputs: list[Item]) -> Results:
         if len(inputs) not in entry.arity:
             raise ModelError(f"it has {len(inputs)} inputs, and takes {entry.arity[0]}")
-        if entry.takes == "tensors":
-            # A TF1 variable is read by naming it.
-            inputs = [self.context.read(x) if isinstance(x, Variable) else x for x in inputs]
+        if entry.takes != "anything" and not all(type(x) is Value and not x.type.elements for x in inputs):
+            first = int(entry.takes == "handles")
+            inputs[first:] = map(self.context.tensor, inputs[first:])
             if failure := failure_among(inputs):
                 return failure
-            if any(isinstance(x, Handle) for x in inputs):
-                raise ModelError("it takes tensors, and was given a resource")
+            for x in inputs[first:]:
+                if not isinstance(x, Value):
+                    raise ModelError("it takes tensors, and was given a resource")
+                if x.type.elements and entry.takes != "lists":
+                    raise UnsupportedError("it is not supported on a list of tensors")
         keywords = entry.arguments(op.attrs, self.bindings, self.context.model.array)
         keywords.update((name, value) for name, value in zip(INJECTED, (self, op)) if name in entry.keywords)
         return _for_each_candidate(partial(entry.function, **keywords), inputs)

@@ -14,6 +14,7 @@ Guard = frozenset[tuple[Ref, int]]
 """The predicates on which a tensor is live, each with the side of it."""
 _NEVER = (("", 0), 1)
 """In the guard of the side that a constant predicate does not take."""
+_PLAIN = {f"Ref{kind}": kind for kind in ("Switch", "Merge", "Enter", "Exit", "NextIteration")}
 _CHEAP = ("Identity", "Switch", "Const", "NoOp")
 
 
@@ -34,15 +35,13 @@ class Branch(NamedTuple):
     """For the false side and the true side. An int is the value of a Merge's second output."""
 
 
-def structure(ops: dict[str, Op], roots: list[Ref]) -> list[Ref]:
-    """Change `ops` in place. Returns the refs that now stand for the roots."""
+def structure(ops: dict[str, Op], roots: list[Ref]) -> tuple[dict[str, Op], list[Ref]]:
+    """The rewritten ops, and the refs that now stand for the roots."""
     if not any(op.kind in ("Switch", "RefSwitch", "Merge", "RefMerge") for op in ops.values()):
-        return roots
-    for op in ops.values():
-        if op.kind in ("RefSwitch", "RefMerge", "RefEnter", "RefExit", "RefNextIteration"):
-            op.kind = op.kind.removeprefix("Ref")
+        return ops, roots
+    ops = {name: Op(name, _PLAIN.get(op.kind, op.kind), op.inputs, op.controls, op.attrs) for name, op in ops.items()}
     _collapse_loops(ops)
-    return _Branches(ops, roots).rewrite()
+    return ops, _Branches(ops, roots).rewrite()
 
 
 def _become(op: Op, kind: str, inputs: list[Ref], detail: object = None) -> None:
@@ -104,7 +103,7 @@ class _Branches:
         self.index_used.update(name for name, port in roots if port == 1)
 
     def rewrite(self) -> list[Ref]:
-        for op in in_order(self.ops, list(self.ops), self.guards):
+        for op in in_order(self.ops, self.ops):
             self._visit(op)
         groups = self._groups()
         needs = [self._outside(group) for group in groups]
@@ -126,10 +125,10 @@ class _Branches:
         if op.kind == "Switch" and len(op.inputs) == 2:
             predicate = origin(self.ops, op.inputs[1])
             source = self.ops[predicate[0]]
-            if source.kind == "Const" and "value" in source.attrs and source.attrs["value"].tensor.bool_val:
+            if source.kind == "Const" and "value" in source.attrs:
                 # Freezing may have given each Switch a constant of its own.
-                dead = guard | {_NEVER}
-                self.sides[op.name] = (dead, guard) if source.attrs["value"].tensor.bool_val[0] else (guard, dead)
+                dead, tensor = guard | {_NEVER}, source.attrs["value"].tensor
+                self.sides[op.name] = (dead, guard) if any(tensor.bool_val or tensor.tensor_content) else (guard, dead)
             else:
                 self.sides[op.name] = guard | {(predicate, 0)}, guard | {(predicate, 1)}
 
@@ -153,12 +152,11 @@ class _Branches:
             _become(op, MALFORMED, [], "its inputs are not the two sides of one predicate")
 
     def _opposed(self, first: Ref, second: Ref) -> tuple[Ref, int] | None:
+        """The predicate that chooses between two tensors, and the side of it that the second is on."""
         a, b = self._guard(first), self._guard(second)
-        if len(a - b) == len(b - a) == 1:
-            ((predicate, side),) = b - a
-            if a - b == {(predicate, 1 - side)}:
-                return predicate, side
-        return None
+        # A constant that has lost its control edge is always live, and stands for the side that the other input is not.
+        sides = (b - a) | {(predicate, 1 - side) for predicate, side in a - b}
+        return next(iter(sides)) if len(sides) == 1 else None
 
     def _inside(self, predicate: Ref, guard: Guard) -> bool:
         return (predicate, 0) in guard or (predicate, 1) in guard

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from tfgraph_import.errors import ModelError
-from tfgraph_import.frontends.tensorflow.items import Failed, Failure, Item, Variable
-from tfgraph_import.frontends.tensorflow.nodes import Op
+from tfgraph_import.frontends.tensorflow.items import Failed, Failure, Item, Variable, View
 from tfgraph_import.frontends.tensorflow.registry import converter
 from tfgraph_import.frontends.tensorflow.scope import Scope, holds_strings
 from tfgraph_import.graph.builder import constant
@@ -14,8 +13,6 @@ from tfgraph_import.layers.checks import require, require_shape
 from tfgraph_import.layers.shape import reshape
 from tfgraph_import.layers.unary import unary
 
-_RESOURCE = 20
-
 
 @converter("Const", "HostConst")
 def const(*, value: Array, dtype: DType | None = None) -> Item:
@@ -24,13 +21,16 @@ def const(*, value: Array, dtype: DType | None = None) -> Item:
     return holds_strings() if value.dtype == OBJECT else constant(value)
 
 
-@converter("Identity", "StopGradient", "Snapshot", "PreventGradient", "Print", ignore="*", takes="anything")
-def identity(x: Item, *printed: Item, scope: Scope, node: Op) -> Item:
+@converter("Identity", "StopGradient", "PreventGradient", "Print", ignore="*", takes="anything")
+def identity(x: Item, *printed: Item) -> Item:
     if isinstance(x, Failure):
         raise Failed(x)
-    # A copy of a TF1 variable is its value now; a copy of a resource is the same resource.
-    is_resource = "T" not in node.attrs or node.attrs["T"].type == _RESOURCE
-    return scope.context.read(x) if isinstance(x, Variable) and not is_resource else x
+    return View(x) if isinstance(x, Variable) and x.is_reference else x
+
+
+@converter("Snapshot", "DeepCopy", takes="lists")
+def snapshot(x: Value) -> Value:
+    return x
 
 
 @converter("IdentityN", "RefIdentity", takes="anything")
@@ -50,8 +50,8 @@ def no_op() -> list[Item]:
 
 
 @converter("Assert", ignore=["summarize"], takes="anything")
-def assertion(condition: Item, *data: Item) -> list[Item]:
-    if isinstance(condition, Value):
+def assertion(condition: Item, *data: Item, scope: Scope) -> list[Item]:
+    if isinstance(condition := scope.context.tensor(condition), Value):
         require(condition, "the model's own assertion failed")
     return []
 

@@ -6,8 +6,8 @@ from functools import partial
 
 from tfgraph_import.errors import ModelError, UnsupportedError
 from tfgraph_import.frontends.tensorflow import flow
-from tfgraph_import.frontends.tensorflow.items import Failed, Failure, Item, Variable, failure_among
-from tfgraph_import.frontends.tensorflow.nodes import ARGUMENT, Op, Ref, origin
+from tfgraph_import.frontends.tensorflow.items import Failed, Failure, Item, failure_among
+from tfgraph_import.frontends.tensorflow.nodes import ARGUMENT, CALLS, Op, Ref, origin
 from tfgraph_import.frontends.tensorflow.registry import FunctionRef, converter
 from tfgraph_import.frontends.tensorflow.scope import Results, Scope
 from tfgraph_import.frontends.tensorflow.structure import BRANCH, LOOP, MALFORMED, TAKEN, Loop
@@ -25,7 +25,7 @@ _CALL_OPTIONS = ["config", "config_proto", "executor_type"]
 _HINTS = ["output_shapes", "parallel_iterations"]
 
 
-@converter("PartitionedCall", "StatefulPartitionedCall", ignore=_CALL_OPTIONS, takes="anything")
+@converter(*CALLS, ignore=_CALL_OPTIONS, takes="anything")
 def call(*arguments: Item, f: FunctionRef, scope: Scope) -> list[Item]:
     return scope.call(f, arguments)
 
@@ -36,7 +36,7 @@ def to_bool(x: Value) -> Value:
 
 
 def _predicate(item: Item, scope: Scope, bodies: list[partial[list[Item]]]) -> Value:
-    item = scope.context.read(item) if isinstance(item, Variable) else item
+    item = scope.context.tensor(item)
     if isinstance(item, Failure):
         with Builder(current()):  # Only to find the branches' unsupported ops too.
             raise Failed(failure_among([item, *(result for body in bodies for result in body())]) or item)
@@ -55,6 +55,8 @@ def if_(
 
 @converter("Case", "StatelessCase", ignore=_HINTS, takes="anything")
 def case(index: Item, *arguments: Item, branches: tuple[FunctionRef, ...], scope: Scope) -> list[Item]:
+    if not branches:
+        raise ModelError("it has no branches")
     bodies = [partial(scope.call, function, arguments) for function in branches]
     chosen = reshape(_predicate(index, scope, bodies), ())
     return flow.branch(scope.context, [equal(chosen, place) for place in range(len(bodies) - 1)], bodies)
@@ -64,9 +66,10 @@ def case(index: Item, *arguments: Item, branches: tuple[FunctionRef, ...], scope
 def while_(*initial: Item, cond: FunctionRef, body: FunctionRef, scope: Scope) -> list[Item]:
     def condition(items: list[Item]) -> Item:
         (result,) = scope.call(cond, items)
+        result = scope.context.tensor(result)
         return to_bool(result) if isinstance(result, Value) else result
 
-    function = scope.context.function(body.name)
+    function = scope.context.library.function(body.name)
     ends = zip(function.arguments, function.results, initial)
     unchanged = [place for place, (name, result, _) in enumerate(ends) if origin(function.ops, result) == (name, 0)]
     return flow.loop(scope.context, initial, unchanged, condition, partial(scope.call, body))
@@ -89,7 +92,7 @@ def dataflow_loop(*inputs: Item, scope: Scope, node: Op) -> list[Item]:
         scope.context,
         inputs[:count],
         unchanged,
-        lambda items: evaluate([loop.condition], items)[0],
+        lambda items: scope.context.tensor(evaluate([loop.condition], items)[0]),
         partial(evaluate, loop.updates),
     )
 

@@ -1,99 +1,39 @@
-"""TensorArray and TensorList. A TensorArray's flow value carries the list itself."""
+"""TensorList, which is a value, and TensorArray, which is a variable that holds one. Its flow only orders the ops."""
 
 from __future__ import annotations
 
-from tfgraph_import.errors import ModelError
-from tfgraph_import.frontends.tensorflow.items import Handle, Item
+from tfgraph_import.errors import ModelError, UnsupportedError
+from tfgraph_import.frontends.tensorflow.items import Item, TensorArray
 from tfgraph_import.frontends.tensorflow.registry import converter
+from tfgraph_import.frontends.tensorflow.scope import Scope, holds_strings
+from tfgraph_import.graph.builder import constant
 from tfgraph_import.graph.graph import Value
-from tfgraph_import.graph.types import INT32, INT64, DType, PartialShape
+from tfgraph_import.graph.types import FLOAT32, INT32, OBJECT, DType, PartialShape
 from tfgraph_import.layers.binary import maximum
 from tfgraph_import.layers.checks import require, require_shape
-from tfgraph_import.layers.control import for_loop
 from tfgraph_import.layers.lists import (
-    ListAppend,
-    ListFromTensor,
-    ListReserve,
-    ListSet,
+    Hint,
     elements_of,
     list_append,
     list_from_tensor,
     list_get,
-    list_grow,
     list_reserve,
     list_set,
     list_stack,
     list_truncate,
 )
-from tfgraph_import.layers.operands import as_value, entries
-from tfgraph_import.layers.reduce import reduce
-from tfgraph_import.layers.shape import Range, concat, full, reshape, vector
-from tfgraph_import.layers.slicing import gather
+from tfgraph_import.layers.operands import as_value
+from tfgraph_import.layers.shape import reshape, vector
 from tfgraph_import.layers.unary import cast
+from tfgraph_import.recipes.lists import list_concat, list_gather, list_resize, list_scatter, list_split, with_room
 
 _TYPES = ["element_dtype", "shape_type"]
 
 
-class TensorArray(Handle):
-    def __init__(self, grows: bool) -> None:
-        self.grows = grows
-
-
-def _hint(shape: Value) -> PartialShape | None:
-    """An element_shape input: -1 for an unknown size, or as a scalar for an unknown rank."""
-    return tuple(None if dim == -1 else dim for dim in entries(shape)) if shape.rank == 1 else None
-
-
-def _counts_all(indices: Value, length: object) -> bool:
-    """Whether the indices are provably 0, 1, ... up to the length."""
-    if indices.constant is not None:
-        return indices.shape == (length,) and indices.dims() == list(range(indices.constant.size))
-    node = indices.node
-    if node is None or not isinstance(node.layer, Range):
-        return False
-    start, _, step = node.inputs
-    return start.dims() == [0] and step.dims() == [1] and indices.shape == (length,)
-
-
-def _with_room(items: Value, last: Value) -> Value:
-    return list_grow(items, cast(last, INT64) + 1 - items.shape[0])
-
-
-def _scatter(items: Value, indices: Value, x: Value, grows: bool) -> Value:
-    require_shape(indices.shape, x.shape[:1], "the shape of the indices")
-    if _counts_all(indices, indices.shape[0]) and items.shape[0] in (x.shape[0], 0 if grows else None):
-        return list_from_tensor(x)
-    if grows:
-        items = _with_room(items, maximum(reduce("max", indices), -1))
-    return for_loop(x.shape[0], lambda i, so_far: ([list_set(so_far, gather(indices, i), gather(x, i))], []), [items])[
-        0
-    ]
-
-
-def _gather(items: Value, indices: Value, hint: PartialShape | None) -> Value:
-    if _counts_all(indices, items.shape[0]):
-        return list_stack(items, hint)
-    return for_loop(indices.shape[0], lambda i: ([], [list_get(items, gather(indices, i), hint)]))[0]
-
-
-def _concat(items: Value, hint: PartialShape | None) -> list[Value]:
-    """The joined elements, and the length of each."""
-    shape = elements_of(items).shape or hint
-    if not shape:
-        raise ModelError("only elements of a known rank of at least 1 can be joined")
-    if None not in shape:
-        stacked = list_stack(items, hint)
-        count, length, *rest = stacked.shape
-        return [reshape(stacked, [count * length, *rest]), full([count], length, INT64)]
-
-    def join(index: Value, so_far: Value) -> tuple[list[Value], list[Value]]:
-        item = list_get(items, index)
-        return [concat([reshape(so_far, [so_far.shape[0], *item.shape[1:]]), item], 0)], [
-            as_value(item.shape[0], INT64)
-        ]
-
-    empty = full([0, *(0 if dim is None else dim for dim in shape[1:])], 0, elements_of(items).dtype)
-    return for_loop(items.shape[0], join, [empty])
+def _array(handle: Item) -> TensorArray:
+    if not isinstance(handle, TensorArray):
+        raise ModelError("its first input is not a TensorArray")
+    return handle
 
 
 @converter(
@@ -102,49 +42,64 @@ def _concat(items: Value, hint: PartialShape | None) -> list[Value]:
     ignore=["clear_after_read", "identical_element_shapes", "tensor_array_name"],
 )
 def tensor_array(
-    size: Value, *, dtype: DType, element_shape: tuple[int | None, ...] | None = None, dynamic_size: bool = False
+    size: Value,
+    *,
+    dtype: DType,
+    element_shape: tuple[int | None, ...] | None = None,
+    dynamic_size: bool = False,
+    scope: Scope,
 ) -> list[Item]:
-    return [TensorArray(dynamic_size), list_reserve(size, dtype, element_shape)]
-
-
-def _grows(handle: Item) -> bool:
-    if not isinstance(handle, TensorArray):
-        raise ModelError("its first input is not a TensorArray")
-    return handle.grows
+    array = TensorArray(dtype, element_shape, dynamic_size)
+    scope.context.assigned[array] = holds_strings() if dtype == OBJECT else list_reserve(size, dtype, element_shape)
+    return [array, constant(0, FLOAT32)]
 
 
 @converter("TensorArrayWriteV3", takes="handles")
-def tensor_array_write(handle: Item, index: Value, item: Value, items: Value) -> Value:
-    return list_set(_with_room(items, index) if _grows(handle) else items, index, item)
-
-
-@converter("TensorArrayReadV3", ignore=["dtype"], takes="handles")
-def tensor_array_read(handle: Item, index: Value, items: Value) -> Value:
-    return list_get(items, index)
+def tensor_array_write(handle: Item, index: Value, item: Value, flow: Value, *, scope: Scope) -> Value:
+    array, items = _array(handle), scope.context.value(handle)
+    scope.context.assigned[array] = list_set(with_room(items, index) if array.grows else items, index, item)
+    return flow
 
 
 @converter("TensorArrayScatterV3", takes="handles")
-def tensor_array_scatter(handle: Item, indices: Value, x: Value, items: Value) -> Value:
-    return _scatter(items, indices, x, _grows(handle))
+def tensor_array_scatter(handle: Item, indices: Value, x: Value, flow: Value, *, scope: Scope) -> Value:
+    array = _array(handle)
+    scope.context.assigned[array] = list_scatter(scope.context.value(array), indices, x, array.grows)
+    return flow
+
+
+@converter("TensorArraySplitV3", takes="handles")
+def tensor_array_split(handle: Item, x: Value, lengths: Value, flow: Value, *, scope: Scope) -> Value:
+    array, items = _array(handle), scope.context.value(handle)
+    items = with_room(items, as_value(lengths.shape[0] - 1)) if array.grows else items
+    require_shape(lengths.shape, items.shape, "the shape of the lengths")
+    scope.context.assigned[array] = list_split(x, lengths)
+    return flow
+
+
+@converter("TensorArrayReadV3", ignore=["dtype"], takes="handles")
+def tensor_array_read(handle: Item, index: Value, flow: Value, *, scope: Scope) -> Value:
+    return list_get(scope.context.value(handle), index, _array(handle).shape)
 
 
 @converter("TensorArrayGatherV3", ignore=["dtype"], takes="handles")
 def tensor_array_gather(
-    handle: Item, indices: Value, items: Value, *, element_shape: PartialShape | None = None
+    handle: Item, indices: Value, flow: Value, *, element_shape: PartialShape | None = None, scope: Scope
 ) -> Value:
-    return _gather(items, indices, element_shape)
+    return list_gather(scope.context.value(handle), indices, _array(handle).shape, element_shape)
 
 
 @converter("TensorArrayConcatV3", outputs=["value", "lengths"], ignore=["dtype"], takes="handles")
 def tensor_array_concat(
-    handle: Item, items: Value, *, element_shape_except0: PartialShape | None = None
+    handle: Item, flow: Value, *, element_shape_except0: PartialShape | None = None, scope: Scope
 ) -> list[Value]:
-    return _concat(items, None if element_shape_except0 is None else (None, *element_shape_except0))
+    hint = None if element_shape_except0 is None else (None, *element_shape_except0)
+    return list_concat(scope.context.value(handle), None, _array(handle).shape, hint)
 
 
 @converter("TensorArraySizeV3", takes="handles")
-def tensor_array_size(handle: Item, items: Value) -> Value:
-    return tensor_list_length(items)
+def tensor_array_size(handle: Item, flow: Value, *, scope: Scope) -> Value:
+    return tensor_list_length(scope.context.value(_array(handle)))
 
 
 @converter("TensorArrayCloseV3", takes="handles")
@@ -152,87 +107,118 @@ def tensor_array_close(handle: Item) -> list[Item]:
     return []
 
 
+def _declared(scope: Scope, items: Value, element_shape: Value | None) -> Value:
+    """A list keeps the element shape that it was made with, whatever is written to it."""
+    if element_shape is not None:
+        scope.context.element_shapes[items] = element_shape
+    return items
+
+
+def _changed(scope: Scope, old: Value, new: Value) -> Value:
+    return _declared(scope, new, scope.context.element_shapes.get(old))
+
+
+def _hints(scope: Scope, items: Value, element_shape: Value) -> tuple[Hint, Hint]:
+    return scope.context.element_shapes.get(items), element_shape
+
+
 @converter("TensorListReserve", ignore=_TYPES)
-def tensor_list_reserve(element_shape: Value, count: Value, *, element_dtype: DType) -> Value:
-    return list_reserve(count, element_dtype, element_shape)
+def tensor_list_reserve(element_shape: Value, count: Value, *, element_dtype: DType, scope: Scope) -> Item:
+    if element_dtype == OBJECT:
+        return holds_strings()
+    return _declared(scope, list_reserve(count, element_dtype, element_shape), element_shape)
 
 
 @converter("EmptyTensorList", ignore=_TYPES)
-def empty_tensor_list(element_shape: Value, most: Value, *, element_dtype: DType) -> Value:
-    return list_reserve(0, element_dtype, element_shape)
+def empty_tensor_list(element_shape: Value, most: Value, *, element_dtype: DType, scope: Scope) -> Item:
+    return tensor_list_reserve(element_shape, constant(0), element_dtype=element_dtype, scope=scope)
 
 
 @converter("TensorListFromTensor", ignore=_TYPES)
-def tensor_list_from_tensor(x: Value, element_shape: Value) -> Value:
-    return list_from_tensor(x)
+def tensor_list_from_tensor(x: Value, element_shape: Value, *, scope: Scope) -> Value:
+    return _declared(scope, list_from_tensor(x), element_shape)
 
 
-@converter("TensorListGetItem", ignore=_TYPES)
-def tensor_list_get_item(items: Value, index: Value, element_shape: Value) -> Value:
-    return list_get(items, index, _hint(element_shape))
+@converter("TensorListSplit", ignore=_TYPES)
+def tensor_list_split(x: Value, element_shape: Value, lengths: Value, *, scope: Scope) -> Value:
+    return _declared(scope, list_split(x, lengths), element_shape)
 
 
-@converter("TensorListSetItem", ignore=_TYPES)
-def tensor_list_set_item(
-    items: Value, index: Value, item: Value, *, resize_if_index_out_of_bounds: bool = False
+@converter("TensorListScatterV2", "TensorListScatter", ignore=_TYPES)
+def tensor_list_scatter(
+    x: Value, indices: Value, element_shape: Value, count: Value | None = None, *, scope: Scope
 ) -> Value:
-    return list_set(_with_room(items, index) if resize_if_index_out_of_bounds else items, index, item)
+    if count is not None and count.dims() != [-1]:
+        require((count >= -1) & ((count < 0) | (indices < count)), "an index is outside the list")
+    items = list_reserve(0 if count is None else maximum(count, 0), x.dtype, vector(x.shape[1:]))
+    return _declared(scope, list_scatter(items, indices, x, grows=True), element_shape)
 
 
-@converter("TensorListPushBack", ignore=_TYPES)
-def tensor_list_push_back(items: Value, item: Value) -> Value:
-    return list_append(items, item)
+@converter("TensorListScatterIntoExistingList", ignore=_TYPES, takes="lists")
+def tensor_list_scatter_into(items: Value, x: Value, indices: Value, *, scope: Scope) -> Value:
+    return _changed(scope, items, list_scatter(items, indices, x, grows=True))
 
 
-@converter("TensorListStack", ignore=_TYPES)
-def tensor_list_stack(items: Value, element_shape: Value, *, num_elements: int = -1) -> Value:
-    stacked = list_stack(items, _hint(element_shape))
+@converter("TensorListSetItem", ignore=_TYPES, takes="lists")
+def tensor_list_set_item(
+    items: Value, index: Value, item: Value, *, resize_if_index_out_of_bounds: bool = False, scope: Scope
+) -> Value:
+    roomy = with_room(items, index) if resize_if_index_out_of_bounds else items
+    return _changed(scope, items, list_set(roomy, index, item))
+
+
+@converter("TensorListPushBack", ignore=_TYPES, takes="lists")
+def tensor_list_push_back(items: Value, item: Value, *, scope: Scope) -> Value:
+    return _changed(scope, items, list_append(items, item))
+
+
+@converter("TensorListPopBack", outputs=["output_handle", "tensor"], ignore=_TYPES, takes="lists")
+def tensor_list_pop_back(items: Value, element_shape: Value, *, scope: Scope) -> list[Value]:
+    last = as_value(items.shape[0] - 1, INT32)
+    require(last >= 0, "the list is empty")
+    item = list_get(items, last, *_hints(scope, items, element_shape))
+    return [_changed(scope, items, list_truncate(items, last)), item]
+
+
+@converter("TensorListResize", takes="lists")
+def tensor_list_resize(items: Value, size: Value, *, scope: Scope) -> Value:
+    return _changed(scope, items, list_resize(items, size))
+
+
+@converter("TensorListGetItem", ignore=_TYPES, takes="lists")
+def tensor_list_get_item(items: Value, index: Value, element_shape: Value, *, scope: Scope) -> Value:
+    return list_get(items, index, *_hints(scope, items, element_shape))
+
+
+@converter("TensorListStack", ignore=_TYPES, takes="lists")
+def tensor_list_stack(items: Value, element_shape: Value, *, num_elements: int = -1, scope: Scope) -> Value:
+    stacked = list_stack(items, *_hints(scope, items, element_shape))
     if num_elements == -1:
         return stacked
     require_shape(items.shape, [num_elements], "the length of the list")
     return reshape(stacked, [num_elements, *stacked.shape[1:]])
 
 
-@converter("TensorListGather", ignore=_TYPES)
-def tensor_list_gather(items: Value, indices: Value, element_shape: Value) -> Value:
-    return _gather(items, indices, _hint(element_shape))
+@converter("TensorListGather", ignore=_TYPES, takes="lists")
+def tensor_list_gather(items: Value, indices: Value, element_shape: Value, *, scope: Scope) -> Value:
+    return list_gather(items, indices, *_hints(scope, items, element_shape))
 
 
-@converter("TensorListScatterV2", "TensorListScatter", ignore=_TYPES)
-def tensor_list_scatter(x: Value, indices: Value, element_shape: Value, count: Value | None = None) -> Value:
-    length = 0 if count is None else maximum(count, 0)
-    return _scatter(list_reserve(length, x.dtype, vector(x.shape[1:])), indices, x, grows=True)
+@converter("TensorListConcatV2", outputs=["tensor", "lengths"], ignore=_TYPES, takes="lists")
+def tensor_list_concat(items: Value, element_shape: Value, leading_dims: Value, *, scope: Scope) -> list[Value]:
+    return list_concat(
+        items, None if leading_dims.shape == (0,) else leading_dims, *_hints(scope, items, element_shape)
+    )
 
 
-@converter("TensorListScatterIntoExistingList", ignore=_TYPES)
-def tensor_list_scatter_into(items: Value, x: Value, indices: Value) -> Value:
-    return _scatter(items, indices, x, grows=True)
-
-
-@converter("TensorListConcatV2", outputs=["tensor", "lengths"], ignore=_TYPES)
-def tensor_list_concat(items: Value, element_shape: Value, leading_dims: Value) -> list[Value]:
-    return _concat(items, _hint(element_shape))
-
-
-@converter("TensorListLength")
+@converter("TensorListLength", takes="lists")
 def tensor_list_length(items: Value) -> Value:
     elements_of(items)
     return as_value(items.shape[0], INT32)
 
 
-@converter("TensorListResize")
-def tensor_list_resize(items: Value, size: Value) -> Value:
-    require(size >= 0, "the size of a list must not be negative")
-    return list_truncate(list_grow(items, cast(size, INT64) - items.shape[0]), size)
-
-
-@converter("TensorListElementShape")
-def tensor_list_element_shape(items: Value, *, shape_type: DType) -> Value:
-    """TensorFlow reports the shape that the list was made with, not what was written since."""
-    node = items.node
-    while node and isinstance(node.layer, ListSet | ListAppend):
-        node = node.inputs[0].node
-    if node is None or not isinstance(node.layer, ListReserve | ListFromTensor):
-        node = None
-    shape = elements_of(node.outputs[0] if node else items).shape
-    return as_value(-1 if shape is None else [-1 if dim is None else dim for dim in shape], shape_type)
+@converter("TensorListElementShape", takes="lists")
+def tensor_list_element_shape(items: Value, *, shape_type: DType, scope: Scope) -> Value:
+    if items not in scope.context.element_shapes:
+        raise UnsupportedError("the list comes from a branch or loop that makes it anew, so its shape is not known")
+    return cast(scope.context.element_shapes[items], shape_type)

@@ -1,0 +1,116 @@
+"""What each variable holds once the model is loaded: its saved value, or what the model's initializers give it."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cache, cached_property, partial
+from typing import Any
+
+from tfgraph_import.errors import Error, ModelError, UnsupportedError
+from tfgraph_import.formats.model_file import TensorFlowModel
+from tfgraph_import.frontends.tensorflow.items import STRINGS, Failed, Failure, Item, NoValue, Variable
+from tfgraph_import.frontends.tensorflow.nodes import parse_ref, reachable
+from tfgraph_import.frontends.tensorflow.saved import saved_values, variable_definitions
+from tfgraph_import.frontends.tensorflow.scope import Context, Scope, variable_name
+from tfgraph_import.frontends.tensorflow.signatures import INIT_KEY
+from tfgraph_import.frontends.tensorflow.structure import structure
+from tfgraph_import.graph.builder import Builder, constant
+from tfgraph_import.graph.graph import Graph, Node, Value, needed_nodes
+from tfgraph_import.graph.interpreter import interpret
+from tfgraph_import.graph.types import OBJECT, Array
+
+_INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
+Assignments = dict[str, Callable[[], Item]]
+
+
+class Weights:
+    """Each value is a constant or a Failure, and is read at most once."""
+
+    def __init__(self, model: TensorFlowModel, nodes: Mapping[str, Any]) -> None:
+        self._model, self._nodes = model, nodes
+        self._restored: dict[str, Item] = {}
+
+    def value(self, variable: Variable) -> Item:
+        if variable.dtype == OBJECT:
+            return Failure(op=STRINGS, node=variable.name)
+        try:
+            item = self._loaded(variable)
+            if isinstance(item, Failure) and isinstance(item.error, NoValue) and variable.name in self._locals:
+                return self._locals[variable.name]()
+        except Error as error:
+            return Failure(error)
+        return item
+
+    def _loaded(self, variable: Variable) -> Item:
+        """A SavedModel's init op runs after the checkpoint is restored."""
+        assigned = self._by_init_op.get(variable.name)
+        return assigned() if assigned else self._saved(variable)
+
+    def _saved(self, variable: Variable) -> Item:
+        if variable.name not in self._restored:
+            try:
+                self._restored[variable.name] = constant(self._read(variable))
+            except Error as error:
+                self._restored[variable.name] = Failure(error)
+        return self._restored[variable.name]
+
+    def _read(self, variable: Variable) -> Array:
+        if self._model.bundle is None:
+            advice = "keep the variables folder beside saved_model.pb" if self._model.format == "saved_model" else None
+            raise NoValue(
+                f"the variable {variable.name!r} has no value: the graph is not frozen, and no checkpoint came with "
+                f"it; {advice or 'freeze it'}, or name a checkpoint with checkpoint= or --checkpoint"
+            )
+        if variable.name not in self._readers:
+            raise NoValue(
+                f"the variable {variable.name!r} has no value: nothing in the graph restores it from the checkpoint; "
+                "save it too, or pin it with constants= or --set"
+            )
+        array = self._readers[variable.name]()
+        shape = array.shape if variable.shape is None else variable.shape
+        fits = len(shape) == array.ndim and all(dim in (None, size) for dim, size in zip(shape, array.shape))
+        if not fits or array.dtype != variable.dtype:
+            raise ModelError(
+                f"the variable {variable.name!r} is {variable.dtype}{list(shape)}, but the checkpoint has "
+                f"{array.dtype}{list(array.shape)} for it; use the checkpoint that was saved from this graph"
+            )
+        return array
+
+    @cached_property
+    def _readers(self) -> dict[str, Callable[[], Array]]:
+        model = self._model
+        return {variable_name(model, name, self._nodes[name].attr): read for name, read in saved_values(model).items()}
+
+    @cached_property
+    def _by_init_op(self) -> Assignments:
+        meta = self._model.meta
+        if meta is None:
+            return {}
+        if INIT_KEY in meta.signature_def:
+            return self._run([info.name for info in meta.signature_def[INIT_KEY].outputs.values()], self._saved)
+        key = next((key for key in _INIT_COLLECTIONS if key in meta.collection_def), None)
+        return self._run(list(meta.collection_def[key].node_list.value), self._saved) if key else {}
+
+    @cached_property
+    def _locals(self) -> Assignments:
+        definitions = variable_definitions(self._model, "local_variables").values()
+        return self._run([definition.initializer_name for definition in definitions], self._loaded)
+
+    def _run(self, targets: list[str], start: Callable[[Variable], Item]) -> Assignments:
+        """What running these ops leaves in the variables that they assign."""
+        roots = [name for name, _ in map(parse_ref, targets) if name in self._nodes]
+        ops, _ = structure(reachable(self._nodes, roots), [])
+        context = Context(self._model, start)
+        with Builder() as builder, suppress(Failed):  # A failed assignment has left its Failure in the variable.
+            Scope(context, ops, {}).evaluate([], roots)
+        return {v.name: cache(partial(_computed, v.name, x, builder.nodes)) for v, x in context.assigned.items()}
+
+
+def _computed(name: str, item: Item, nodes: list[Node]) -> Item:
+    if not isinstance(item, Value) or item.constant is not None:
+        return item
+    graph = Graph([], needed_nodes(nodes, [item]), [item])
+    if any(node.layer.random for node in graph.walk()):
+        raise UnsupportedError(
+            f"the variable {name!r} is set at random when the model loads; save it, or pin it with constants= or --set"
+        )
+    return constant(interpret(graph, [])[0])
