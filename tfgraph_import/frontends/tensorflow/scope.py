@@ -19,6 +19,7 @@ from tfgraph_import.frontends.tensorflow.items import (
     Failed,
     Failure,
     Item,
+    NoValue,
     TensorArray,
     Variable,
     View,
@@ -58,10 +59,14 @@ def variable_name(model: TensorFlowModel, node_name: str, attrs: Mapping[str, An
     return f"{container}:{name}" if container else name
 
 
+def _no_value(variable: Variable) -> Item:
+    return Failure(NoValue(f"the variable {variable.name!r} has no value"))
+
+
 class Context:
     """What one conversion shares across its functions, branches and loops."""
 
-    def __init__(self, model: TensorFlowModel, start: Callable[[Variable], Item]) -> None:
+    def __init__(self, model: TensorFlowModel, start: Callable[[Variable], Item] = _no_value) -> None:
         """`start` gives what a variable holds when a run starts. It is asked once, and only if something reads it."""
         self.model, self.library = model, Library(model)
         self.assigned: dict[Variable, Item] = {}
