@@ -1,5 +1,6 @@
 """Discrete Fourier transforms."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -19,14 +20,23 @@ from tfgraph_import.layers.slicing import gather
 from tfgraph_import.limits import check_tensor_size
 
 LONGEST_DIRECT = 128
-"""Up to this length one matrix product is faster than two smaller ones."""
-LARGEST_BASIS = 1 << 21
-"""The most numbers to store for one transform."""
+"""Up to this length one matrix product is faster than several smaller ones."""
+LARGEST_BASIS = 1 << 20
+"""The most numbers to store for one step of a transform."""
 
 
 def _bins(length: Any) -> Any:
     """How many frequencies a real signal has."""
     return length // 2 + dims.minimum(length, 1)
+
+
+def _radices(length: int) -> list[int]:
+    """Small factors to split off, until what remains is short or has none."""
+    radices: list[int] = []
+    while length > (16 if radices else LONGEST_DIRECT) and (small := [n for n in range(2, 9) if length % n == 0]):
+        radices.append(small[-1])
+        length //= small[-1]
+    return radices[::-1]
 
 
 def _real_form(matrix: Array) -> Array:
@@ -78,40 +88,32 @@ class Fourier(Layer):
         return result[..., None] if self.op == "irfft" else array_as_pairs(result)
 
     def lower(self, w: Writer, x: Wire, length: Wire) -> Wire:
-        """ONNX Runtime's DFT is several times slower than products with a stored basis, so it is the last resort."""
-        batch, size = x.shape[:-2], x.shape[-2]
-        known = 0 if length.constant is None or size == 0 else int(length.constant.item())
-        used = _bins(known) if self.op == "irfft" else known
-        used = min(used, size) if isinstance(size, int) else used
-        stride = self._stride(known, used)
-        if stride is None:
+        """ONNX Runtime's DFT is several times slower than products with stored bases, so it is the last resort."""
+        if length.constant is None or not length.constant.item() or x.shape[-2] == 0:
             return self._lower_dft(w, x, length)
-        padded = used + -used % stride
-        signal = x if size == padded else _fitted(w, x, len(batch), w.size(padded))
-        rows = w.reshape(signal, [dims.product(batch), padded * self.parts[0]])
-        count, parts = self._count(known), self.parts[1]
+        total, batch, size, (given, wanted) = length.constant.item(), x.shape[:-2], x.shape[-2], self.parts
+        radices, count = _radices(total), self._count(total)
+        stride = math.prod(radices)
+        used = _bins(total) if self.op == "irfft" else total
+        steps, short = -(-(min(used, size) if isinstance(size, int) else used) // stride), total // stride
+        if 4 * max(steps * self._count(short), count * max(radices, default=0)) > LARGEST_BASIS:
+            return self._lower_dft(w, x, length)
+        signal = x if size == steps * stride else _fitted(w, x, len(batch), w.size(steps * stride))
         if self.op == "irfft":
-            rows = rows * np.repeat(self._weights(known, padded), 2).astype(x.dtype)
-        if stride == 1:
-            basis = self._basis(known, np.arange(count)[:, None] * np.arange(used))[:, :parts, : self.parts[0]]
-            matrix = basis.transpose(3, 2, 0, 1).reshape(used * self.parts[0], count * parts).astype(x.dtype)
-            return w.reshape(w.op("MatMul", rows, matrix / self._divisor(known)), [*batch, count, parts])
-        columns = self._two_steps(w, w.op("Transpose", rows), dims.product(batch), known, padded, stride)
-        return w.reshape(columns, [count, parts, *batch]).laid_out([len(batch), len(batch) + 1, *range(len(batch))])
-
-    def _stride(self, length: int, used: int) -> int | None:
-        """The factor of the length that needs the smallest bases: 1 for a single step, None if all are too large."""
-        sizes = {1: used * self._count(length) * self.parts[0] * self.parts[1]}
-        for stride in range(2, 65) if length > LONGEST_DIRECT else ():
-            if length % stride == 0:
-                first = length // stride * -(-used // stride) * 2 * self.parts[0]
-                # Each number of the first basis is used `stride` times, and each of the second once.
-                sizes[stride] = first + self._count(length) * stride * 2 * self.parts[1]
-        work = {step: size + (step > 1) * length * (used // step) * 2 * self.parts[0] for step, size in sizes.items()}
-        return min((step for step in sizes if 0 < sizes[step] <= LARGEST_BASIS), key=work.__getitem__, default=None)
-
-    def _divisor(self, length: int) -> int:
-        return length if self.inverse else 1
+            signal = signal * self._weights(total, steps * stride)[:, None].astype(x.dtype)
+        rows = w.reshape(signal, [dims.product(batch), steps * stride * given])
+        basis = self._basis(short, steps)[:, :, :given] / (total if self.inverse else 1)
+        if not radices:
+            matrix = basis[:, :wanted].transpose(3, 2, 0, 1).reshape(steps * given, count * wanted)
+            return w.reshape(w.op("MatMul", rows, matrix.astype(x.dtype)), [*batch, count, wanted])
+        # With the batch last, nothing needs rearranging between the steps.
+        columns = w.op("Transpose", rows)
+        if given == 2:
+            columns = w.op("Transpose", w.reshape(columns, [steps * stride, 2, dims.product(batch)]), perm=(1, 0, 2))
+        columns = w.reshape(columns, [given * steps, stride * dims.product(batch)])
+        spectra = w.op("MatMul", basis.reshape(-1, given * steps).astype(x.dtype), columns)
+        merged = w.reshape(self._merged(w, spectra, short, radices, dims.product(batch)), [count, wanted, *batch])
+        return merged.laid_out([len(batch), len(batch) + 1, *range(len(batch))])
 
     @staticmethod
     def _weights(length: int, count: int) -> Array:
@@ -120,33 +122,39 @@ class Fourier(Layer):
         weights[0] = 1
         return weights
 
-    def _basis(self, length: int, turns: Array) -> Array:
+    def _basis(self, length: int, samples: int) -> Array:
+        """As [frequencies, part, part, samples]."""
+        turns = np.arange(self._count(length))[:, None] * np.arange(samples)
         roots = np.exp((2j if self.inverse else -2j) * np.pi * np.arange(length) / length)
         if length % 2 == 0:
             # Exactly real, so that the phase of a real signal's highest frequency has one sign.
             roots[length // 2] = -1
         return _real_form(roots[turns % length])
 
-    def _two_steps(self, w: Writer, columns: Wire, batch: Dim, length: int, size: int, stride: int) -> Wire:
-        """Cooley and Tukey's factorisation, from [size * parts, batch] to [count, parts * batch].
+    def _merged(self, w: Writer, spectra: Wire, length: int, radices: list[int], batch: Dim) -> Wire:
+        """Cooley and Tukey's steps, each of which merges the spectra of `radix` interleaved signals of `length`.
 
-        The first product transforms each of `stride` interleaved signals. The second merges them, and has the twiddle
-        factors in its basis. With the batch last, nothing needs rearranging between the two.
+        They take [rows, parts, signals, batch], where `places` tells the row of each frequency.
         """
-        (given, wanted), count = self.parts, self._count(length)
-        short, steps = length // stride, size // stride
-        rounds = -(-count // short)
-        first = self._basis(short, np.arange(short)[:, None] * np.arange(steps))[:, :, :given] / self._divisor(length)
-        frequencies = np.arange(short)[:, None] + short * np.arange(rounds)
-        second = self._basis(length, frequencies[..., None] * np.arange(stride))[:, :, :wanted]
-        if given == 2:
-            columns = w.op("Transpose", w.reshape(columns, [size, 2, batch]), perm=(1, 0, 2))
-        columns = w.reshape(columns, [given * steps, stride * batch])
-        columns = w.op("MatMul", first.reshape(short * 2, given * steps).astype(columns.dtype), columns)
-        columns = w.reshape(columns, [short, 2 * stride, batch])
-        columns = w.op("MatMul", second.reshape(short, rounds * wanted, 2 * stride).astype(columns.dtype), columns)
-        order = np.argsort(frequencies.ravel())[:count]
-        return w.op("Gather", w.reshape(columns, [short * rounds, wanted * batch]), order)
+        rows = self._count(length)
+        places = np.arange(rows)
+        for step, radix in enumerate(radices, 1):
+            parts = self.parts[1] if step == len(radices) else 2
+            basis = self._basis(length * radix, radix)[:, :parts]
+            slot, source = np.divmod(np.arange(len(basis)), length)
+            if self.op == "rfft":
+                # The upper half of a real signal's spectrum is the conjugate of the lower, so most rows serve twice.
+                mirrored = source >= len(places)
+                basis[mirrored, :, 1] *= -1
+                slot = np.where(2 * source % length, 2 * slot + mirrored, slot)
+                source = np.minimum(source, length - source)
+            slots = int(slot.max()) + 1
+            matrices = np.zeros([rows, slots, parts, 2, radix], spectra.dtype)
+            matrices[places[source], slot] = basis
+            spectra = w.reshape(spectra, [rows, 2 * radix, math.prod(radices[step:]) * batch])
+            spectra = w.op("MatMul", matrices.reshape(rows, slots * parts, 2 * radix), spectra)
+            places, rows, length = places[source] * slots + slot, rows * slots, length * radix
+        return w.op("Gather", w.reshape(spectra, [rows, self.parts[1] * batch]), places)
 
     def _lower_dft(self, w: Writer, x: Wire, length: Wire) -> Wire:
         """In float64, as the float32 kernel is off by 1e-3 for lengths that are not powers of two."""
@@ -158,7 +166,13 @@ class Fourier(Layer):
         unpaired = w.equal(doubled, 0) | w.equal(doubled, length)
         if self.op == "irfft":
             signal = signal * w.where(unpaired, 1, w.cast(doubled < length, FLOAT64) * 2)
-        spectrum, count = w.op("DFT", signal, inverse=int(self.inverse)), length
+        if self.inverse:
+            # ONNX Runtime's own inverse would round 1 / length to float32.
+            flip = np.array([1.0, -1.0])
+            spectrum = w.op("DFT", signal * flip) / (w.cast(at_least_one, FLOAT64) * flip)
+        else:
+            spectrum = w.op("DFT", signal)
+        count = length
         if self.op == "rfft":
             spectrum = w.where(unpaired & np.array([False, True]), 0, spectrum)
             count = length / 2 + w.op("Min", length, [1])

@@ -9,16 +9,17 @@ from tfgraph_import.graph import dims
 from tfgraph_import.graph.builder import constant
 from tfgraph_import.graph.dims import Dim
 from tfgraph_import.graph.graph import Value
-from tfgraph_import.graph.types import FLOAT32, FLOAT64
+from tfgraph_import.graph.types import FLOAT32, FLOAT64, INT64
 from tfgraph_import.layers.binary import maximum
 from tfgraph_import.layers.checks import require
 from tfgraph_import.layers.complex import split_pairs
 from tfgraph_import.layers.fourier import fourier
+from tfgraph_import.layers.indexing import scatter
 from tfgraph_import.layers.matmul import matmul
 from tfgraph_import.layers.operands import as_value, check_rank
-from tfgraph_import.layers.shape import arange, expand_dims, reshape, transpose
+from tfgraph_import.layers.shape import arange, concat, expand_dims, full, reshape, transpose
 from tfgraph_import.layers.slicing import gather
-from tfgraph_import.layers.unary import cast, unary
+from tfgraph_import.layers.unary import cast, clip, unary
 from tfgraph_import.limits import check_tensor_size
 
 _SILENCE = 1e-12
@@ -51,15 +52,22 @@ def spectrogram(audio: Value, window_size: int, stride: int, squared: bool) -> V
 
 
 def _mel_filters(bins: Dim, spacing: Value, low: float, high: float, channels: int) -> Value:
-    """Triangles as [bins, channels], for bins that are `spacing` hertz apart."""
+    """Triangles as [bins, channels + 2], for bins that are `spacing` hertz apart. The outer two columns are spare.
+
+    Each bin is shared between the two channels whose peaks it lies between, so a run that computes this from its sample
+    rate only does arithmetic on vectors.
+    """
     places = arange(0, bins, dtype=FLOAT64)
-    used = (places > low / spacing + 0.5) & (places <= high / spacing)
+    used = places > low / spacing + 0.5
     mel_low, mel_high = math.log1p(low / 700), math.log1p(high / 700)
     mels = unary("log", places * (spacing / 700) + 1)
-    # Channel c peaks at position c + 1, and position 0 is outside every triangle.
     positions = (mels - mel_low) * cast(used, FLOAT64) * ((channels + 1) / (mel_high - mel_low))
-    distances = unary("abs", expand_dims(positions, 1) - np.arange(1, channels + 1))
-    return unary("relu", cast(1 - distances, FLOAT32))
+    below = clip(unary("floor", positions), 0, channels)
+    share = positions - below
+    cells = cast(below, INT64) + arange(0, bins) * (channels + 2)
+    shares = cast(concat([1 - share, share], 0), FLOAT32)
+    filters = scatter("set", full([bins * (channels + 2)], 0, FLOAT32), concat([cells, cells + 1], 0), shares)
+    return reshape(filters, [bins, channels + 2])
 
 
 def mfcc(power: Value, sample_rate: Value, low: float, high: float, channels: int, coefficients: int) -> Value:
@@ -70,12 +78,14 @@ def mfcc(power: Value, sample_rate: Value, low: float, high: float, channels: in
     if not 0 < coefficients <= channels:
         raise ModelError(f"cannot take {coefficients} coefficients from {channels} filter bank channels")
     check_tensor_size([channels, coefficients], FLOAT64.itemsize)
-    bins, rate = power.shape[2], cast(reshape(sample_rate, ()), FLOAT64)
+    bins, rate = power.shape[2], cast(reshape(sample_rate, [1]), FLOAT64)
     require(as_value(bins) > 1, "the spectrogram must have at least 2 frequencies")
     require(rate > 0, "the sample rate must be positive")
     spacing = rate / (2 * (bins - 1))
-    energies = matmul(unary("sqrt", power), _mel_filters(bins, spacing, low, high, channels))
+    needed = cast(high / spacing, INT64) + 1
+    filters = _mel_filters(bins, spacing, low, high, channels)
+    energies = matmul(unary("sqrt", power[..., :needed]), filters[:needed])[..., 1:-1]
     turns = np.outer(np.arange(channels) + 0.5, np.arange(coefficients)) / channels
     cosines = constant(math.sqrt(2 / channels) * np.cos(np.pi * turns), FLOAT32)
     # TensorFlow gives zeros when the filter bank reaches past the last frequency.
-    return matmul(unary("log", maximum(energies, _SILENCE)), cosines) * cast(high / spacing < bins, FLOAT32)
+    return matmul(unary("log", maximum(energies, _SILENCE)), cosines) * cast(needed <= bins, FLOAT32)

@@ -1,0 +1,50 @@
+import tensorflow as tf
+
+from tests.differential.draw import Custom, cases
+
+
+def weights(draw, dtype, *shapes):
+    return [draw.argument(draw.array(shape, dtype, -1, 1)) for shape in shapes]
+
+
+@cases("LSTMBlockCell", "BlockLSTM", "BlockLSTMV2")
+def block_lstm(draw):
+    steps, batch, width, units = (draw.int(1, 4) for _ in range(4))
+    dtype, one_step = draw.choice(["float32"] * 4 + ["float16"]), draw.op == "LSTMBlockCell"
+    names = ["x", "cs_prev", "h_prev", "w", "wci", "wcf", "wco", "b"]
+    shapes = [batch, width] if one_step else [steps, batch, width], [batch, units], [batch, units]
+    inputs = [draw.array(shape, dtype, -2, 2) for shape in shapes]
+    inputs += weights(draw, dtype, [width + units, 4 * units], [units], [units], [units], [4 * units])
+    attributes = {"cell_clip": draw.choice([-1, 0, 0.5, 3]), "use_peephole": draw.chance()}
+    if draw.op != "BlockLSTMV2":
+        attributes["forget_bias"] = draw.choice([1, 0, 0.3])
+    if one_step:
+        return dict(zip(names, inputs)) | attributes
+    length = draw.choice([steps, draw.int(0, steps)])
+
+    def build(limit, *tensors):
+        results = getattr(tf.raw_ops, draw.op)(seq_len_max=limit, **dict(zip(names, tensors)), **attributes)
+        # Past the last step, TensorFlow fills in only the cell and the output.
+        return results.cs, results.h, [x[:length] for x in results]
+
+    return Custom(build, [draw.argument(length, "int64"), *inputs])
+
+
+@cases("GRUBlockCell")
+def gru_cell(draw):
+    batch, width, units = (draw.int(1, 5) for _ in range(3))
+    trained = weights(draw, "float32", [width + units, 2 * units], [width + units, units], [2 * units], [units])
+    inputs = [draw.array([batch, width]), draw.array([batch, units]), *trained]
+    return dict(zip(["x", "h_prev", "w_ru", "w_c", "b_ru", "b_c"], inputs))
+
+
+@cases("CTCGreedyDecoder")
+def ctc_greedy_decoder(draw):
+    steps, batch, classes = draw.int(1, 9), draw.int(1, 4), draw.int(1, 4)
+    logits = draw.array([steps, batch, classes], draw.choice(["float32", "float64"]))
+    return {
+        "inputs": logits.round() if draw.chance() else logits,
+        "sequence_length": draw.array([batch], "int32", 0, steps),
+        "merge_repeated": draw.chance(),
+        "blank_index": draw.choice([-1, draw.axis(classes)]),
+    }
