@@ -10,7 +10,7 @@ from tfgraph_import.layers.operands import as_value, check_rank
 from tfgraph_import.layers.shape import Vector, arange, reshape
 from tfgraph_import.layers.slicing import gather
 from tfgraph_import.layers.unary import cast, unary
-from tfgraph_import.recipes.resize import check_resizable, round_half_up
+from tfgraph_import.recipes.resize import check_resizable, for_each_channel, round_half_up
 
 
 def _samples(first: Value, last: Value, size: Dim, count: Value) -> tuple[Value, Value]:
@@ -45,10 +45,11 @@ def crop_and_resize(images: Value, boxes: Value, owners: Value, size: Vector, me
         crops = read(round_half_up(ys), round_half_up(xs))
     else:
         (top, bottom), (left, right) = ((unary("floor", places), unary("ceil", places)) for places in (ys, xs))
-        across = (xs - left)[:, None, :, None]
+        across = for_each_channel((xs - left)[:, None], channels)
         upper, lower = (_between(read(rows, left), read(rows, right), across) for rows in (top, bottom))
         crops = _between(upper, lower, (ys - top)[:, :, None, None])
-    return select((rows_inside[:, :, None] & columns_inside[:, None])[..., None], crops, fill)
+    inside = rows_inside[:, :, None, None] & for_each_channel(columns_inside[:, None], channels)
+    return select(inside, crops, fill)
 
 
 def _between(low: Value, high: Value, share: Value) -> Value:

@@ -20,7 +20,7 @@ from tfgraph_import.layers.checks import require, require_shape
 from tfgraph_import.layers.image import Resize, whole_factor
 from tfgraph_import.layers.operands import as_value, check_rank, entries
 from tfgraph_import.layers.reduce import reduce
-from tfgraph_import.layers.shape import Vector, arange, reshape, vector
+from tfgraph_import.layers.shape import Vector, arange, broadcast, reshape, vector
 from tfgraph_import.layers.slicing import gather
 from tfgraph_import.layers.unary import cast, unary
 
@@ -64,15 +64,18 @@ class _Axis(NamedTuple):
         """Places beyond an edge read that edge."""
         return gather(x, maximum(minimum(cast(places, INT64), self.size - 1), 0), self.index, trusted=True)
 
+    def along(self, weights: Value, x: Value) -> Value:
+        """Weights for this axis, shaped to multiply images like x."""
+        return weights[..., None, None] if self.index == 1 else for_each_channel(weights, x.shape[3])
+
     def blend(self, x: Value, places: Value, weights: Value) -> Value:
         """The weighted sums of the pixels at `places`. Both are shaped [count, taps]."""
-        taps, later_axes = places.shape[1], [1] * (3 - self.index)
+        taps = places.shape[1]
         if isinstance(taps, int) and taps <= MOST_UNROLLED_TAPS:
             # One tap at a time keeps the rank, and so the layout in ONNX.
-            shape = [weights.shape[0], *later_axes]
-            terms = (self.pixels(x, places[:, tap]) * reshape(weights[:, tap], shape) for tap in range(taps))
+            terms = (self.pixels(x, places[:, tap]) * self.along(weights[:, tap], x) for tap in range(taps))
             return fold(operator.add, terms)
-        return reduce("sum", self.pixels(x, places) * reshape(weights, [*weights.shape, *later_axes]), [self.index + 1])
+        return reduce("sum", self.pixels(x, places) * self.along(weights, x), [self.index + 1])
 
 
 def check_resizable(x: Value, size: Vector) -> Value:
@@ -83,6 +86,11 @@ def check_resizable(x: Value, size: Vector) -> Value:
     require(vector(x.shape[1:3]) > 0, "the images must not be empty")
     require(counts > 0, "the new height and width must be positive")
     return reshape(counts, [2])
+
+
+def for_each_channel(x: Value, channels: Dim) -> Value:
+    """Adds an axis that broadcasts over the channels. Broadcasting over only a few is slow, so those are filled in."""
+    return broadcast(x[..., None], [*x.shape, channels if dims.at_least(PICTURE_CHANNELS, channels) else 1])
 
 
 def round_half_up(x: Value) -> Value:
@@ -99,7 +107,7 @@ def _bilinear(x: Value, axis: _Axis) -> Value:
     centres = axis.centres
     floors = unary("floor", centres)
     low, high = axis.pixels(x, floors), axis.pixels(x, unary("ceil", centres))
-    return low + (high - low) * reshape(cast(centres - floors, x.dtype), [centres.shape[0], *[1] * (3 - axis.index)])
+    return low + (high - low) * axis.along(cast(centres - floors, x.dtype), x)
 
 
 def _bicubic(x: Value, axis: _Axis) -> Value:
