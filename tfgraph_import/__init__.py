@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from tfgraph_import.frontends.tensorflow.registry import converter
     from tfgraph_import.importing import import_graph, load_network
     from tfgraph_import.network import LayerInfo, Network, TensorInfo
+    from tfgraph_import.report.inspection import Inspection, inspect
+    from tfgraph_import.verification import Verification, verify
 
 _HOMES = {
     "converter": "frontends.tensorflow.registry",
@@ -27,11 +29,16 @@ _HOMES = {
     "LayerInfo": "network",
     "Network": "network",
     "TensorInfo": "network",
+    "Inspection": "report.inspection",
+    "inspect": "report.inspection",
+    "Verification": "verification",
+    "verify": "verification",
 }
 __all__ = [
     "BackendError",
     "Error",
     "FormatError",
+    "Inspection",
     "LayerInfo",
     "LimitError",
     "Limits",
@@ -41,9 +48,12 @@ __all__ = [
     "TensorInfo",
     "UnsupportedError",
     "UsageError",
+    "Verification",
     "converter",
     "import_graph",
+    "inspect",
     "load_network",
+    "verify",
 ]
 
 

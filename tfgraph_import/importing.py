@@ -58,7 +58,8 @@ def fed_request(model: TensorFlowModel | RawModel, request: Request, feeds: Mapp
     if not feeds or model.format == "net":
         return request
     names = tuple(dict.fromkeys(name for name in (*(request.inputs or ()), *feeds) if name != LONE))
-    return request._replace(inputs=names or request.inputs, fed_shapes={name: x.shape for name, x in feeds.items()})
+    shapes = {**request.fed_shapes, **{name: x.shape for name, x in feeds.items()}}
+    return request._replace(inputs=names or request.inputs, fed_shapes=shapes)
 
 
 def convert_model(model: TensorFlowModel | RawModel, request: Request) -> Program:

@@ -73,7 +73,7 @@ class Network:
         self._lock = threading.Lock()
         self.reset_state()
         if providers is not None or threads is not None:
-            self._check_options(None, threads, providers)
+            self.check_options(None, threads, providers)
 
     @property
     def inputs(self) -> dict[str, TensorInfo]:
@@ -184,6 +184,17 @@ class Network:
         )
         return f"<Network ({inputs}) -> ({outputs}), {len(self.program.graph.nodes)} layers>"
 
+    def __str__(self) -> str:
+        return str(self.__rich__())
+
+    def _repr_html_(self) -> str:
+        return str(self.__rich__()._repr_html_())
+
+    def __rich__(self) -> Any:
+        from tfgraph_import.report.layers import NetworkView
+
+        return NetworkView(self)
+
     def _lowered(
         self, for_runtime: bool, images: Collection[str] = (), block_size: Callable[[], int] | None = None
     ) -> OnnxModel:
@@ -194,7 +205,7 @@ class Network:
             return lower_program(optimized(self.program, block_size), for_runtime, images)
 
     @staticmethod
-    def _check_options(backend: Backend | None, threads: int | None, providers: Providers | None) -> None:
+    def check_options(backend: Backend | None, threads: int | None, providers: Providers | None) -> None:
         if backend not in (None, "reference", "onnxruntime"):
             raise UsageError(f"there is no back end {backend!r}; choose 'reference' or 'onnxruntime'")
         if threads is not None and (not isinstance(threads, int) or threads < 1):
@@ -205,7 +216,7 @@ class Network:
             check_providers(providers)
 
     def _runner(self, backend: Backend | None, threads: int | None, providers: Providers | None) -> Runner:
-        self._check_options(backend, threads, providers)
+        self.check_options(backend, threads, providers)
         if backend != "reference":
             from tfgraph_import.backends.onnx.block_size import block_size
             from tfgraph_import.backends.onnx.runtime import CPU, Session

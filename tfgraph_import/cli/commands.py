@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import sys
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
@@ -140,7 +141,10 @@ def _show(result: Displayed, as_json: bool) -> None:
     if as_json:
         print(result.to_json())
     else:
-        result.show()
+        from rich.console import Console
+
+        # Cropping would cut a command that is to be pasted.
+        Console().print(result, crop=False) if sys.stdout.isatty() else print(result)
 
 
 COMMANDS: dict[str, Callable[[Namespace], int]] = {"convert": convert, "run": run, "inspect": inspect, "verify": verify}

@@ -136,7 +136,7 @@ class Importer:
     def _input(self, ref: Ref, name: str, namer: SymbolNamer) -> Item:
         """A fault is only marked, since the input may feed nothing but a branch that is not taken."""
         try:
-            dtype, shape = self._type(ref, name)
+            dtype, shape = self.input_type(ref, name)
             if dtype == OBJECT:
                 return Failure(op=STRINGS, node=name)
             if ref in self.ends.constants:
@@ -170,7 +170,7 @@ class Importer:
         computed = self._upstream(ref, self.weights.value)
         return None if computed is None else computed.constant
 
-    def _type(self, ref: Ref, name: str) -> tuple[DType, PartialShape | None]:
+    def input_type(self, ref: Ref, name: str) -> tuple[DType, PartialShape | None]:
         node = self.nodes[ref[0]]
         if ref[1] and node.op in PLACEHOLDERS:
             raise UsageError(f"the Placeholder {ref[0]!r} has no output {ref[1]}")

@@ -1,0 +1,226 @@
+"""Describes a model, whether or not it can be imported."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tfgraph_import.errors import Error, UsageError
+from tfgraph_import.files import PathLike, writing
+from tfgraph_import.formats.model_file import RawModel, TensorFlowModel, read_model
+from tfgraph_import.frontends.request import Request, make_request
+from tfgraph_import.graph.program import Program
+from tfgraph_import.importing import convert_model
+from tfgraph_import.limits import Limits, applying
+from tfgraph_import.network import Network
+from tfgraph_import.report import drawing, suggestion
+from tfgraph_import.report.display import Block, Displayed, Line, Table, plain
+from tfgraph_import.report.layers import (
+    End,
+    LayerRow,
+    ends_table,
+    layer_rows,
+    layers_table,
+    number,
+    shape_text,
+    total_macs,
+)
+from tfgraph_import.report.survey import Box, Survey, program_boxes, survey_program
+from tfgraph_import.report.text import byte_size, counted, shortened
+
+_FORMATS = {
+    "graphdef": "GraphDef",
+    "pbtxt": "GraphDef in text",
+    "saved_model": "SavedModel",
+    "checkpoint": "checkpoint",
+    "tflite": "TensorFlow Lite model",
+    "net": ".net file",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Inspection(Displayed):
+    """docs/cli.md describes the fields."""
+
+    source: str | None
+    format: str
+    signatures: dict[str, dict[str, list[End]]]
+    inputs: list[End]
+    outputs: list[End]
+    state: list[End]
+    training_flags: list[str]
+    parameters: int
+    parameter_bytes: int
+    macs: int | str | None
+    ops: dict[str, int]
+    all_ops: dict[str, int]
+    unsupported_ops: dict[str, int]
+    importable: bool
+    problem: str | None
+    command: str
+    command_imports: bool
+    layers: list[LayerRow] | None
+    _boxes: list[Box]
+    _paths: tuple[Path, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: plain(value) for name, value in vars(self).items() if not name.startswith("_")}
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def to_svg(self, depth: int | None = None) -> str:
+        return drawing.to_svg(drawing.to_dot(self._drawable(), depth)).decode()
+
+    def draw(self, path: PathLike, depth: int | None = None) -> None:
+        """Write an SVG picture, or Graphviz's source for it if the name ends in .dot."""
+        is_dot = Path(path).suffix.lower() == ".dot"
+        text = drawing.to_dot(self._drawable(), depth) if is_dot else self.to_svg(depth)
+        with writing(path, self._paths) as stream:
+            stream.write(text.encode())
+
+    def _drawable(self) -> list[Box]:
+        if not self._boxes:
+            raise UsageError(f"there is nothing to draw: {self.problem}")
+        return self._boxes
+
+    def blocks(self) -> Iterator[Block]:
+        yield Line(f"{self.source or 'The model'}: {_FORMATS[self.format]}", "bold")
+        size = f"{counted(self.parameters, 'parameter')} ({byte_size(self.parameter_bytes)})"
+        yield Line(f"{size}, {number(self.macs)} multiply-accumulates" if self.macs else size)
+        rows = [(key, *map(_listed, sides.values())) for key, sides in self.signatures.items()]
+        yield Table(("Signature", "Inputs", "Outputs"), rows)
+        yield ends_table("Input", self.inputs, dict.fromkeys(self.training_flags, "training flag"))
+        yield ends_table("Output", self.outputs)
+        yield ends_table("State", self.state)
+        if self.layers:
+            yield layers_table(self.layers)
+        yield Line("")
+        needed, total = sum(self.ops.values()), sum(self.all_ops.values())
+        noun = "Layers" if self.format == "net" else "Ops"
+        yield Line(f"{noun} ({needed:,}{f' needed, of {total:,}' if total > needed else ''}): {_tally(self.ops)}")
+        if self.unsupported_ops:
+            yield Line(f"Unsupported ops: {_tally(self.unsupported_ops)}", "red")
+        yield from self._advice()
+
+    def _advice(self) -> Iterator[Block]:
+        dtypes = {end.name: end.dtype for end in self.inputs}
+        for name in self.training_flags:
+            example = "false" if dtypes.get(name) == "bool" else "VALUE"
+            yield Line("")
+            yield Line(f"{name!r} looks like a training flag, and stays an input. To pin it, add:")
+            yield Line(f"  {suggestion.option('--set', f'{name}={example}')}", code=True)
+        yield Line("")
+        if self.problem:
+            yield Line(f"It does not import as it is: {shortened(self.problem, 1500)}", "yellow")
+            yield Line("")
+        if self.importable:
+            yield Line("Convert it with:")
+        elif self.command_imports:
+            yield Line("It imports with these options. Ranks are a guess, and -1 leaves a size open:")
+        else:
+            yield Line("Once that is settled, convert it with:")
+        yield Line(f"  {self.command}", "cyan", code=True)
+
+
+def inspect(
+    source: PathLike | bytes | Any,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    input_shapes: Mapping[str, Sequence[int | str | None]] | None = None,
+    input_dtypes: Mapping[str, Any] | None = None,
+    constants: Mapping[str, Any] | None = None,
+    signature: str | None = None,
+    *,
+    layers: bool = False,
+    tags: Sequence[str] | None = None,
+    checkpoint: PathLike | None = None,
+    limits: Limits | None = None,
+) -> Inspection:
+    """Describe a model as `import_graph` would see it with the same options. `layers` adds a row for each layer."""
+    request = make_request(inputs, outputs, input_shapes, input_dtypes, constants, signature)
+    with applying(limits):
+        model = read_model(source, checkpoint=checkpoint, tags=tags)
+        survey, request, program, problem = _examined(model, request)
+    state = []
+    if program:
+        network = Network(program)
+        survey.inputs = [End.of(*item) for item in network.inputs.items()]
+        survey.outputs = [End.of(*item) for item in network.outputs.items()]
+        state = [End(name, array.dtype.name, array.shape) for name, array in network.state.items()]
+    if not request.outputs and not survey.signatures and isinstance(model, TensorFlowModel):
+        request = request._replace(outputs=tuple(end.name for end in survey.outputs))
+    location = {
+        "tags": tags if tags is None or isinstance(tags, str) else ",".join(tags),
+        "checkpoint": checkpoint and os.fsdecode(checkpoint),
+        "limits": {key: n for key, n in (limits or Limits())._asdict().items() if n != getattr(Limits(), key)},
+    }
+    path = os.fsdecode(source) if isinstance(source, str | os.PathLike) else None
+    return Inspection(
+        source=path,
+        format=model.format,
+        signatures=survey.signatures,
+        inputs=survey.inputs,
+        outputs=survey.outputs,
+        state=state,
+        training_flags=suggestion.training_flags(survey.inputs),
+        parameters=survey.parameters,
+        parameter_bytes=survey.parameter_bytes,
+        macs=total_macs(program.graph) if program else None,
+        ops=_ranked(survey.ops),
+        all_ops=_ranked(survey.all_ops),
+        unsupported_ops={} if program else _ranked(survey.unsupported),
+        importable=problem is None,
+        problem=problem,
+        command=suggestion.command(path, request, location),
+        command_imports=program is not None,
+        layers=list(layer_rows(program.graph)) if layers and program else None,
+        _boxes=program_boxes(program) if program else survey.boxes,
+        _paths=model.paths,
+    )
+
+
+def _examined(
+    model: TensorFlowModel | RawModel, request: Request
+) -> tuple[Survey, Request, Program | None, str | None]:
+    """The request may have grown by what makes the model import. The problem is that of the user's own request."""
+    if model.format == "net":
+        program = convert_model(model, request)
+        return survey_program(program), request, program, None
+    survey = _surveyed(model, request)
+    try:
+        return survey, request, convert_model(model, request), None
+    except Error as error:
+        problem = str(error)
+    if not survey.outputs and survey.signatures and request.signature is None:
+        survey, request, found, _ = _examined(model, request._replace(signature=next(iter(survey.signatures))))
+        return survey, request, found, problem
+    searched = None if survey.unsupported else suggestion.search(partial(convert_model, model), request, survey.inputs)
+    return survey, *(searched or (request, None)), problem
+
+
+def _surveyed(model: TensorFlowModel | RawModel, request: Request) -> Survey:
+    if isinstance(model, TensorFlowModel):
+        from tfgraph_import.report.survey_tensorflow import survey_tensorflow
+
+        return survey_tensorflow(model, request)
+    from tfgraph_import.report.survey_tflite import survey_tflite
+
+    return survey_tflite(model.data or b"", request)
+
+
+def _ranked(counts: Counter[str]) -> dict[str, int]:
+    return dict(sorted(counts.items(), key=lambda entry: (-entry[1], entry[0])))
+
+
+def _tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{op} {count:,}" for op, count in counts.items())
+
+
+def _listed(ends: list[End]) -> str:
+    return ", ".join(f"{end.name}: {end.dtype}{shape_text(end.shape) if end.shape is not None else ''}" for end in ends)

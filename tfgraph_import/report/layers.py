@@ -1,0 +1,174 @@
+"""A network's ends and layers as rows."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from tfgraph_import.graph import dims
+from tfgraph_import.graph.dims import Dim
+from tfgraph_import.graph.graph import Graph, Layer, Node, Value
+from tfgraph_import.graph.record import Record
+from tfgraph_import.graph.types import Array, Quantization, kind_of
+from tfgraph_import.network import Network, TensorInfo
+from tfgraph_import.report.display import Block, Displayed, Line, Table, plain
+from tfgraph_import.report.text import byte_size, counted, shortened
+
+_MOST_LAYERS_SHOWN = 40
+
+
+class End(NamedTuple):
+    """An input or output. What the model does not say is None."""
+
+    name: str
+    dtype: str | None = None
+    shape: tuple[int | str | None, ...] | None = None
+    quantization: dict[str, Any] | None = None
+    optional: bool = False
+
+    @staticmethod
+    def of(name: str, info: TensorInfo) -> "End":
+        quantization = info.quantization and info.quantization.attributes
+        return End(name, info.dtype.name, info.shape, quantization, info.optional)
+
+
+class LayerRow(NamedTuple):
+    name: str
+    kind: str
+    attributes: str
+    outputs: list[End]
+    parameters: int
+    macs: int | str
+    """Multiply-accumulates in one run of it: an expression where sizes are symbolic."""
+    depth: int
+    """How many branches and loops it lies in."""
+
+
+def is_parameter(dtype: Any, shape: tuple[Any, ...], quantized: bool = False) -> bool:
+    """Weights, as against axes, sizes and lone factors."""
+    return len(shape) > 0 and (quantized or kind_of(dtype) in "fc" or (dtype.kind in "iu" and dtype.itemsize < 4))
+
+
+def parameters_of(graph: Graph) -> list[Array]:
+    quantized = {id(x.known) for node in graph.walk() for x in node.inputs if x.type.quantization}
+    return [x for x in graph.weights() if is_parameter(x.dtype, x.shape, id(x) in quantized)]
+
+
+def multiply_accumulates(node: Node) -> Dim:
+    """Of convolutions and matrix products. A quantised one holds the plain one as its `layer`."""
+    kind = getattr(node.layer, "layer", node.layer).kind
+    if kind not in ("conv", "conv_transpose", "matmul"):
+        return 0
+    x, weights, result = node.inputs[0].shape, node.inputs[1].shape, node.outputs[0].shape
+    if kind == "matmul":
+        return dims.product([*result, x[-1]])
+    return dims.product([*(result if kind == "conv" else x), *weights[:-1]])
+
+
+def total_macs(graph: Graph) -> int | str:
+    """A loop's body counts once."""
+    return _spelled(sum(map(multiply_accumulates, graph.walk())))
+
+
+def layer_rows(graph: Graph, depth: int = 0) -> Iterator[LayerRow]:
+    for node in graph.nodes:
+        weights = (x for x in node.inputs if x.constant is not None)
+        count = sum(x.constant.size for x in weights if is_parameter(x.dtype, x.shape, bool(x.type.quantization)))  # type: ignore[union-attr]
+        outputs = [End.of(node.name, TensorInfo.of(x)) for x in node.outputs]
+        macs = _spelled(multiply_accumulates(node))
+        yield LayerRow(node.name, node.layer.kind, _settings(node.layer), outputs, count, macs, depth)
+        for subgraph in node.layer.subgraphs:
+            yield from layer_rows(subgraph, depth + 1)
+
+
+def describe_layer(layer: Layer) -> str:
+    return f"{layer.kind}({_settings(layer)})"
+
+
+def _settings(record: Record) -> str:
+    """The attributes that are not at their defaults."""
+    parts = []
+    for name, value in record.attributes.items():
+        if isinstance(value, Graph | Quantization) or (
+            hasattr(type(record), name) and value == getattr(type(record), name)
+        ):
+            continue
+        if isinstance(value, Record):
+            parts.append(describe_layer(value) if isinstance(value, Layer) else _settings(value))
+        elif not (isinstance(value, tuple) and any(isinstance(part, Quantization) for part in value)):
+            parts.append(
+                f"{name}={shortened(str(value).replace(' ', '') if isinstance(value, tuple) else str(value), 60)}"
+            )
+    return " ".join(parts)
+
+
+def _spelled(size: Dim) -> int | str:
+    return size if isinstance(size, int) else str(size)
+
+
+def number(size: int | str) -> str:
+    return f"{size:,}" if isinstance(size, int) else shortened(size, 60)
+
+
+def shape_text(shape: tuple[Any, ...] | None) -> str:
+    """Sizes that depend on the data, and expressions too long to read, are shown as '?'."""
+    if shape is None:
+        return "unknown"
+    sizes = ["?" if dim is None or "unknown__" in str(dim) or len(str(dim)) > 48 else str(dim) for dim in shape]
+    return f"[{', '.join(sizes)}]"
+
+
+def type_text(value: Value) -> str:
+    return f"{'list' if value.type.elements else value.dtype}{shape_text(value.shape)}"
+
+
+def ends_table(title: str, ends: list[End], notes: Mapping[str, str] | None = None) -> Table:
+    rows = []
+    for end in ends:
+        remarks = [(notes or {}).get(end.name), "has a default" if end.optional else None]
+        if end.quantization and len(end.quantization["scales"]) == 1:
+            remarks.append(
+                f"scale {end.quantization['scales'][0]:.7g}, zero point {end.quantization['zero_points'][0]}"
+            )
+        rows.append([end.name, end.dtype or "unknown", shape_text(end.shape), "; ".join(filter(None, remarks))])
+    width = 4 if any(row[3] for row in rows) else 3
+    return Table((title, "Dtype", "Shape", "Notes")[:width], [row[:width] for row in rows])
+
+
+def layers_table(rows: list[LayerRow]) -> Table:
+    cells = [
+        (
+            "  " * row.depth + row.name,
+            row.kind,
+            ", ".join(f"{'list' if x.dtype == 'object' else x.dtype}{shape_text(x.shape)}" for x in row.outputs),
+            number(row.parameters) if row.parameters else "",
+            number(row.macs) if row.macs else "",
+            row.attributes,
+        )
+        for row in rows
+    ]
+    return Table(("Layer", "Kind", "Output", "Parameters", "MACs", "Attributes"), cells, ("Parameters", "MACs"))
+
+
+class NetworkView(Displayed):
+    """How a Network shows itself. A long one is summed up by kind of layer."""
+
+    def __init__(self, network: Network) -> None:
+        self._graph = network.program.graph
+        self._inputs = [End.of(*item) for item in network.inputs.items()]
+        self._outputs = [End.of(*item) for item in network.outputs.items()]
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(plain({"inputs": self._inputs, "outputs": self._outputs, "layers": list(layer_rows(self._graph))}))
+
+    def blocks(self) -> Iterator[Block]:
+        weights, rows = parameters_of(self._graph), list(layer_rows(self._graph))
+        count, size = sum(math.prod(x.shape) for x in weights), byte_size(sum(x.nbytes for x in weights))
+        yield Line(f"Network of {counted(len(rows), 'layer')} and {counted(count, 'parameter')} ({size})", "bold")
+        yield ends_table("Input", self._inputs)
+        yield ends_table("Output", self._outputs)
+        if len(rows) <= _MOST_LAYERS_SHOWN:
+            yield layers_table(rows)
+        else:
+            kinds = Counter(row.kind for row in rows).most_common()
+            yield Table(("Kind", "Layers"), [(kind, number(total)) for kind, total in kinds], ("Layers",))

@@ -1,0 +1,92 @@
+"""Finds options with which a model imports, and spells them as a command."""
+
+import itertools
+import os
+import re
+import shlex
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfgraph_import.errors import Error
+from tfgraph_import.frontends.request import Request
+from tfgraph_import.graph.program import Program
+from tfgraph_import.report.layers import End
+
+SEARCH_SECONDS = 5
+_RANKS = (0, 2, 4, 3, 1, 5)
+_FLAG_NAME = r"(?i).*(train|learning_phase|phase|dropout|keep_?prob)"
+
+
+def training_flags(inputs: Sequence[End]) -> list[str]:
+    """Lone booleans, and lone numbers with a telling name."""
+    lone = (end for end in inputs if not end.shape)
+    return [end.name for end in lone if re.match(_FLAG_NAME, end.name) or (end.dtype, end.shape) == ("bool", ())]
+
+
+def search(
+    convert: Callable[[Request], Program], request: Request, inputs: Sequence[End]
+) -> tuple[Request, Program] | None:
+    """The first choice of ranks, for the inputs that have none, that the graph accepts."""
+    deadline = time.monotonic() + SEARCH_SECONDS
+    for candidate in _candidates(request, inputs):
+        try:
+            return candidate, convert(candidate)
+        except Error:
+            if time.monotonic() > deadline:
+                break
+    return None
+
+
+def _candidates(request: Request, inputs: Sequence[End]) -> Iterator[Request]:
+    flags = training_flags(inputs)
+    unknown = [end.name for end in inputs if end.shape is None and end.name not in request.shapes]
+    ranks = ((0,) if name in flags else _RANKS for name in unknown)
+    for choice in itertools.product(*ranks) if unknown else ():
+        yield request._replace(shapes={**request.shapes, **{x: (None,) * rank for x, rank in zip(unknown, choice)}})
+
+
+def command(source: str | None, request: Request, location: Mapping[str, Any]) -> str:
+    """It converts the model to ONNX. `location` has the tags, checkpoint and limits."""
+    model = "MODEL" if source is None else source
+    stem = (
+        Path(model).resolve().parent.name
+        if Path(model).stem == "saved_model" and Path(model).suffix
+        else Path(model).resolve().stem
+    )
+    if model.startswith("-") or model in ("convert", "run", "inspect", "verify"):
+        model = os.path.join(os.curdir, model)
+    options = [
+        ("--signature", request.signature),
+        *((f"--{key}", value) for key, value in location.items() if key != "limits"),
+    ]
+    for flag, names in ("--inputs", request.inputs), ("--outputs", request.outputs):
+        options.append((flag, ",".join(name.replace(",", "\\,") for name in names) if names else None))
+    for name, shape in request.shapes.items():
+        options.append(("--shape", f"{name}={','.join('-1' if dim is None else str(dim) for dim in shape)}"))
+    options += [("--dtype", f"{name}={dtype}") for name, dtype in request.dtypes.items()]
+    options += [("--set", f"{name}={_literal(value)}") for name, value in request.constants.items()]
+    options += [("--limit", f"{name}={value}") for name, value in location.get("limits", {}).items()]
+    words = ["tfgraph2net", quoted(model), "-o", quoted(f"{stem.lstrip('-') or 'model'}.onnx")]
+    return " ".join([*words, *(option(flag, value) for flag, value in options if value is not None)])
+
+
+def option(flag: str, value: str) -> str:
+    """A value that starts with a dash would be taken for another option."""
+    return f"{flag}{'=' if value.startswith('-') else ' '}{quoted(value)}"
+
+
+def quoted(word: str) -> str:
+    """For a POSIX shell. Control characters are spelled out, so that the command is safe to print too."""
+    if word.isprintable():
+        return shlex.quote(word)
+    data = word.encode(errors="surrogateescape")
+    return "$'" + "".join(chr(x) if 32 <= x < 127 and x not in b"'\\" else f"\\x{x:02x}" for x in data) + "'"
+
+
+def _literal(value: Any) -> str:
+    array = np.asarray(value)
+    return str(array.tolist()).replace(" ", "").lower() if array.size <= 64 else "VALUES.npy"

@@ -1,0 +1,136 @@
+"""Checks a network against TensorFlow or LiteRT, tensor by tensor. Only this package imports either."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfgraph_import.archive import read_net
+from tfgraph_import.errors import FormatError, UsageError
+from tfgraph_import.feeds import FeedChecker
+from tfgraph_import.files import PathLike
+from tfgraph_import.formats.model_file import NET_MAGIC, RawModel, TensorFlowModel, read_model
+from tfgraph_import.frontends.request import LONE, Request, make_request
+from tfgraph_import.graph.program import Program
+from tfgraph_import.graph.types import Array
+from tfgraph_import.importing import convert_model, fed_request
+from tfgraph_import.limits import Limits, applying
+from tfgraph_import.network import Backend, Network
+from tfgraph_import.verification import golden as golden_files
+from tfgraph_import.verification.evidence import Evidence, gather
+from tfgraph_import.verification.findings import Check, Verification
+from tfgraph_import.verification.judge import REFERENCE, RUNTIME, Judge
+from tfgraph_import.verification.onnx_file import OnnxFile
+from tfgraph_import.verification.oracles import imported
+
+__all__ = ["Check", "Verification", "verify"]
+
+
+def verify(
+    source: PathLike | bytes | Any,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    input_shapes: Mapping[str, Sequence[int | str | None]] | None = None,
+    input_dtypes: Mapping[str, Any] | None = None,
+    constants: Mapping[str, Any] | None = None,
+    signature: str | None = None,
+    *,
+    feeds: Mapping[str, Any] | Any = None,
+    seed: int = 0,
+    against: PathLike | None = None,
+    golden: PathLike | None = None,
+    save_golden: PathLike | None = None,
+    backend: Backend | None = None,
+    tags: Sequence[str] | None = None,
+    checkpoint: PathLike | None = None,
+    limits: Limits | None = None,
+    threads: int | None = None,
+) -> Verification:
+    """Compare a model, imported as by `import_graph`, with its oracle. docs/verification.md describes the options."""
+    request = make_request(inputs, outputs, input_shapes, input_dtypes, constants, signature)
+    Network.check_options(backend, threads, None)
+    given = _as_arrays(feeds)
+    if not isinstance(seed, int) or seed < 0:
+        raise UsageError(f"the seed must be a whole number that is not negative, not {seed!r}")
+    if golden is not None and (given or save_golden is not None):
+        raise UsageError(
+            "a golden file brings its own inputs and answers, so it goes with no feeds and no new recording"
+        )
+    with applying(limits):
+        model = read_model(source, checkpoint=checkpoint, tags=tags)
+        other = None if against is None else _opened(Path(against), threads)
+        if golden is not None:
+            evidence = golden_files.load_golden(golden)
+            program = convert_model(model, request if model.format == "net" else _as_recorded(request, evidence))
+        else:
+            request = fed_request(model, _like(other, request) if other else request, given)
+            program, make_oracle = imported(model, request)
+            if isinstance(other, Program):
+                _check_same_inputs(program, other)
+            fed = other if isinstance(other, Program) else program
+            given, sizes = _checked(fed, given), other.sizes(fed) if isinstance(other, OnnxFile) else {}
+            with closing(make_oracle()) as oracle:
+                evidence = gather(oracle, fed, given, sizes, seed)
+        if save_golden is not None:
+            golden_files.save_golden(evidence, save_golden, (*model.paths, *([Path(against)] if against else ())))
+        if isinstance(other, OnnxFile):
+            return other.judged(Judge(program, evidence, threads))
+        judge = Judge(other or program, evidence, threads)
+        return judge.findings.report(judge.check([backend] if backend else [REFERENCE, RUNTIME]))
+
+
+def _as_arrays(feeds: Any) -> dict[str, Array]:
+    named = feeds if isinstance(feeds, Mapping) else {} if feeds is None else {LONE: feeds}
+    try:
+        return {str(name): np.asarray(array) for name, array in named.items()}
+    except ValueError as error:
+        raise UsageError(f"a feed is not an array: {error}") from None
+
+
+def _checked(program: Program, given: dict[str, Array]) -> dict[str, Array]:
+    """The user's feeds with the inputs' dtypes. They need not cover every input."""
+    inputs = {name: x for name, x in program.inputs.items() if name not in program.state}
+    if LONE in given:
+        return FeedChecker(inputs, {name: x for name, x in program.defaults.items() if name in inputs}).checked(
+            given[LONE]
+        )
+    return FeedChecker({name: x for name, x in inputs.items() if name in given}, {}).checked(given)
+
+
+def _opened(path: Path, threads: int | None) -> Program | OnnxFile:
+    try:
+        with path.open("rb") as stream:
+            is_net = stream.read(len(NET_MAGIC)) == NET_MAGIC
+        return read_net(path) if is_net else OnnxFile(path, threads)
+    except OSError as error:
+        raise FormatError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _like(other: Program | OnnxFile, request: Request) -> Request:
+    """The source model is cut where the file was, unless the user says otherwise."""
+    if isinstance(other, OnnxFile):
+        return _with_ends(request, {name: len(shape) for name, shape in other.inputs.items()}, other.outputs)
+    network = Network(other)
+    return _with_ends(request, {name: len(x.shape) for name, x in network.inputs.items()}, network.outputs)
+
+
+def _as_recorded(request: Request, evidence: Evidence) -> Request:
+    return _with_ends(request, {name: x.ndim for name, x in evidence.trials[0][0].feeds.items()}, evidence.outputs)
+
+
+def _with_ends(request: Request, ranks: Mapping[str, int], outputs: Iterable[str]) -> Request:
+    return request._replace(
+        inputs=request.inputs or tuple(ranks),
+        outputs=request.outputs or tuple(outputs),
+        fed_shapes={name: (None,) * rank for name, rank in ranks.items()},
+    )
+
+
+def _check_same_inputs(source: Program, other: Program) -> None:
+    if extra := source.inputs.keys() - source.defaults.keys() - other.inputs.keys():
+        raise UsageError(
+            f"the model has the input {min(extra)!r}, and the .net file does not; pin it as it was pinned then, with "
+            "constants= or --set"
+        )

@@ -1,0 +1,116 @@
+"""LiteRT's reference kernels as the oracle."""
+
+from collections.abc import Collection, Mapping, Sequence
+from importlib.metadata import version
+from typing import Any
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from tfgraph_import.errors import RunError
+from tfgraph_import.formats.tflite import Operator, read_tflite
+from tfgraph_import.formats.tflite_tensors import tensor_dtype
+from tfgraph_import.frontends.request import Request
+from tfgraph_import.frontends.tflite.importer import Ends, converter_for
+from tfgraph_import.frontends.tflite.pruning import Pruner
+from tfgraph_import.graph.program import Program
+from tfgraph_import.graph.types import Array, exactly
+from tfgraph_import.report.text import shortened
+from tfgraph_import.verification.effects import reaches_outside
+from tfgraph_import.verification.evidence import Origin
+
+HYBRID_SLACK = 0.05
+"""With 8-bit weights and float inputs, LiteRT rounds the inputs to 8 bits, where we compute in float."""
+
+
+class LiteOracle:
+    def __init__(self, data: bytes, request: Request, program: Program) -> None:
+        ends = Ends(read_tflite(data), request)
+        self.name = f"LiteRT {version('ai-edge-litert')}"
+        self.typical: dict[str, Array] = {}
+        self._ends, tensors = ends, ends.tensors
+        steps = Pruner(ends.model).needed(ends.subgraph, ends.outputs.values(), ends.inputs)
+        operators = [step.operator for step in steps]
+        self._inputs = {name: place for place, name in ends.inputs.items() if name in program.inputs}
+        self._pinned = {
+            place: exactly(value, tensor_dtype(tensors[place]), tensors[place].name)
+            for place, value in ends.constants.items()
+        }
+        self._content = self._pruned(data, operators)
+        self.outputs = {name: tensors[place].name for name, place in ends.outputs.items()}
+        self._places = {tensor.name: place for place, tensor in enumerate(tensors)}
+        self.origins = {name: Origin(name, "", {}) for name in self.outputs.values()}
+        for operator in operators:
+            made = (tensors[place].name for place in operator.outputs if place not in ends.inputs)
+            self.origins.update((name, self._origin(name, operator)) for name in made)
+
+    def answers(self, calls: Sequence[Mapping[str, Array]], names: Collection[str]) -> list[dict[str, Array]]:
+        answers = []
+        try:
+            interpreter = Interpreter(
+                model_content=self._content,
+                experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
+                experimental_preserve_all_tensors=True,
+            )
+            for feeds in calls:
+                arrays = self._pinned | {place: feeds[name] for name, place in self._inputs.items() if name in feeds}
+                if not answers:
+                    for place, array in arrays.items():
+                        interpreter.resize_tensor_input(place, array.shape)
+                    interpreter.allocate_tensors()
+                for place, array in arrays.items():
+                    interpreter.set_tensor(place, array)
+                interpreter.invoke()
+                answers.append({name: self._read(interpreter, self._places[name]) for name in names})
+        except (RuntimeError, ValueError) as error:
+            raise RunError(shortened(" ".join(str(error).split()), 400)) from None
+        return answers
+
+    def close(self) -> None:
+        """Each trial has an interpreter of its own."""
+
+    @staticmethod
+    def _read(interpreter: Any, place: int) -> Array:
+        details = interpreter._get_tensor_details(place, 0)
+        # LiteRT refuses to copy an empty tensor.
+        empty = 0 in details["shape"]
+        return np.empty(details["shape"], details["dtype"]) if empty else np.asarray(interpreter.get_tensor(place))
+
+    def _origin(self, name: str, operator: Operator) -> Origin:
+        types = [self._ends.tensors[place].type for place in operator.inputs if place is not None]
+        results = [self._ends.tensors[place].type for place in operator.outputs]
+        hybrid = "float32" in types and "float32" in results and not {"int8", "uint8", "int4"}.isdisjoint(types)
+        attributes = {key: shortened(str(value), 80) for key, value in operator.options.items()}
+        return Origin(name, operator.op, attributes, HYBRID_SLACK if hybrid else 0.0)
+
+    def _pruned(self, data: bytes, needed: list[Operator]) -> bytes:
+        """The model with the chosen subgraph first, cut at the chosen ends, and with no custom op that we skipped."""
+        ends, model = self._ends, schema.ModelT.InitFromPackedBuf(data, 0)
+        wanted = set(map(id, needed))
+        for index, (graph, ours) in enumerate(zip(model.subgraphs, ends.model.subgraphs)):
+            graph.operators = [
+                theirs
+                for theirs, operator in zip(graph.operators or (), ours.operators)
+                if (index != ends.subgraph or id(operator) in wanted) and _may_run(operator)
+            ]
+        main = model.subgraphs[0] = model.subgraphs[ends.subgraph]
+        main.inputs, main.outputs = [*self._inputs.values(), *self._pinned], list(dict.fromkeys(ends.outputs.values()))
+        for place in main.inputs:
+            main.tensors[place].buffer = 0
+        for buffer in model.buffers or ():
+            if buffer.offset > 1:
+                buffer.data, buffer.offset, buffer.size = (
+                    np.frombuffer(data, np.uint8, buffer.size, buffer.offset),
+                    0,
+                    0,
+                )
+        model.signatureDefs = model.metadata = None
+        builder = flatbuffers.Builder(len(data))
+        builder.Finish(model.Pack(builder), b"TFL3")
+        return bytes(builder.Output())
+
+
+def _may_run(operator: Operator) -> bool:
+    return not operator.custom or (converter_for(operator) is not None and not reaches_outside(operator.op))

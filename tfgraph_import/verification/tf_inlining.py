@@ -1,0 +1,217 @@
+"""Copies part of a model into TensorFlow's own messages, with calls inlined so that their tensors can be fetched."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+from tensorflow.python.framework import op_def_registry
+
+from tfgraph_import.errors import LimitError, ModelError
+from tfgraph_import.formats.model_file import TensorFlowModel
+from tfgraph_import.frontends.tensorflow.nodes import ARGUMENT, CALLS, WRITERS, Op, Ref, by_name, fed_name, reachable
+from tfgraph_import.limits import active_limits
+
+NodeDef: Any = tf.compat.v1.NodeDef
+AttrValue: Any = tf.compat.v1.AttrValue
+UNRUNNABLE = "<unrunnable>"
+"""The op of a node that stands for something that TensorFlow is not to have."""
+_NOISY_COPIES = r"Print|Debug\w*Identity\w*"
+
+
+def op_definition(op: str) -> Any:
+    return op_def_registry.get(op)
+
+
+def output_labels(definition: Any, attrs: Mapping[str, Any]) -> list[str]:
+    """How a function's body spells each port of an op."""
+
+    def count(output: Any) -> int:
+        name = output.number_attr or output.type_list_attr
+        if not name or name not in attrs:
+            return 0 if name else 1
+        return min(attrs[name].i, active_limits().nodes) if output.number_attr else len(attrs[name].list.type)
+
+    return [f"{output.name}:{place}" for output in definition.output_arg for place in range(count(output))]
+
+
+class Function(NamedTuple):
+    definition: Any
+    nodes: dict[str, Any]
+    ops: dict[str, Op]
+    results: list[Ref]
+    effects: list[str]
+
+
+class Library:
+    def __init__(self, model: TensorFlowModel) -> None:
+        self.model = model
+        self.definitions = {function.signature.name: function for function in model.graph.library.function}
+        self.active: list[str] = []
+        self._numbers = itertools.count()
+
+    def new_name(self, hint: str) -> str:
+        """Unique and valid, whatever the model calls its nodes."""
+        number = next(self._numbers)
+        if number > 10 * active_limits().nodes:
+            raise LimitError(f"the graph expands past the limit of {active_limits().nodes:,} nodes")
+        return f"n{number}_{re.sub(r'[^A-Za-z0-9_./]', '_', hint)}"
+
+    def function(self, name: str) -> Function | None:
+        """None for one that is missing, broken or recursive, which the importer cannot have needed."""
+        if name not in self.definitions or name in self.active or len(self.active) > active_limits().nesting:
+            return None
+        try:
+            return self._parsed(self.definitions[name])
+        except (ModelError, KeyError):
+            return None
+
+    def _parsed(self, definition: Any) -> Function:
+        nodes = by_name(definition.node_def)
+        arguments = {argument.name: (argument.name, 0) for argument in definition.signature.input_arg}
+
+        def parse(text: str) -> Ref:
+            name, _, label = text.partition(":")
+            if name not in nodes:
+                return fed_name(arguments[name]), 0
+            op = nodes[name].op
+            known = op_definition(op) or (op in self.definitions and self.definitions[op].signature)
+            labels = output_labels(known, nodes[name].attr) if known else []
+            return name, labels.index(label) if label in labels else 0
+
+        results = [parse(definition.ret.get(output.name, "")) for output in definition.signature.output_arg]
+        writes = [name for name, node in nodes.items() if node.op in WRITERS]
+        effects = list(dict.fromkeys([*definition.control_ret.values(), *writes]))
+        ops = reachable(nodes, [*(name for name, _ in results), *effects], arguments.values(), parse)
+        return Function(definition, nodes, ops, results, effects)
+
+
+class FlatGraph:
+    """Every input is spelled `node:port` or `^node`."""
+
+    def __init__(self, library: Library) -> None:
+        self.library = library
+        self.nodes: dict[str, Any] = {}
+        self.sources: dict[str, tuple[Any, str | list[str]] | None] = {}
+        """By the importer's name for a node: the model's NodeDef, and the copy's name or a call's results.
+
+        None where two nodes have one such name.
+        """
+
+    def add(self, hint: str, op: str, inputs: Iterable[str] = (), name: str = "", **attrs: Any) -> str:
+        name = name or self.library.new_name(hint)
+        self.nodes[name] = NodeDef(name=name, op=op, input=inputs, attr=attrs)
+        return name
+
+    def constant(self, value: Any, dtype: int, controls: Iterable[str] = ()) -> str:
+        tensor = AttrValue(tensor=tf.make_tensor_proto(value, tf.as_dtype(dtype)))
+        return self.add("constant", "Const", controls, dtype=AttrValue(type=dtype), value=tensor) + ":0"
+
+    def copy(
+        self,
+        nodes: Mapping[str, Any],
+        ops: Mapping[str, Op],
+        arguments: Mapping[str, str],
+        prefix: str = "",
+        bindings: Mapping[str, Any] | None = None,
+        entry: Sequence[str] = (),
+    ) -> tuple[Callable[[Ref], str], dict[str, str]]:
+        """Returns how each of their tensors and nodes is now spelled. Ops with no inputs wait for `entry`."""
+        names = {name: self.library.new_name(prefix + name) for name, op in ops.items() if op.kind != ARGUMENT}
+        calls = {name for name in names if self._is_call(ops[name].kind)}
+
+        def tensor(ref: Ref) -> str:
+            name, port = ref
+            return arguments.get(name) or (
+                f"{names[name]}/result{port}:0" if name in calls else f"{names[name]}:{port}"
+            )
+
+        for name, new_name in names.items():
+            op = ops[name]
+            node = self._standalone(nodes[name], new_name, bindings or {})
+            inputs, controls = list(map(tensor, op.inputs)), [f"^{names[x]}" for x in op.controls if x in names]
+            results: str | list[str] = new_name
+            if name in calls:
+                results = self._inline(node, inputs, [*controls, *entry], f"{prefix}{name}/")
+            else:
+                self._add_op(node, inputs, controls if inputs else [*controls, *entry])
+            self.sources[prefix + name] = None if prefix + name in self.sources else (nodes[name], results)
+        return tensor, names
+
+    def copy_function(
+        self,
+        function: Function,
+        arguments: Sequence[str],
+        prefix: str,
+        bindings: Mapping[str, Any],
+        entry: Sequence[str],
+    ) -> tuple[list[str], list[str]]:
+        """Returns its results, and control inputs for its effects."""
+        signature = function.definition.signature
+        bound = {fed_name((argument.name, 0)): text for argument, text in zip(signature.input_arg, arguments)}
+        self.library.active.append(signature.name)
+        tensor, names = self.copy(function.nodes, function.ops, bound, prefix, bindings, entry)
+        self.library.active.pop()
+        return list(map(tensor, function.results)), [f"^{names[name]}" for name in function.effects]
+
+    def tensor_named(self, ref: Ref) -> str | None:
+        _, results = self.sources.get(ref[0]) or (None, [])
+        return f"{results}:{ref[1]}" if isinstance(results, str) else next(iter(results[ref[1] :]), None)
+
+    def _is_call(self, op: str) -> bool:
+        return op in CALLS or (op in self.library.definitions and op_definition(op) is None)
+
+    def _standalone(self, source: Any, name: str, bindings: Mapping[str, Any]) -> Any:
+        """With no device, and none of the attributes that steer TensorFlow's runtime."""
+        whole = NodeDef.FromString(self.library.model.whole(source).SerializeToString())
+        attrs = {key: bindings.get(attr.placeholder, attr) for key, attr in whole.attr.items() if key[:1] != "_"}
+        for attr in attrs.values():
+            for function in (attr.func, *attr.list.func):
+                for inner in function.attr.values():
+                    inner.CopyFrom(bindings.get(inner.placeholder, inner))
+        return NodeDef(name=name, op=whole.op, attr=attrs)
+
+    def _add_op(self, node: Any, inputs: list[str], controls: list[str]) -> None:
+        if node.op == "ExpandDims" and len(inputs) == 1:
+            # Arm NN's form, with the axis in Tdim.
+            inputs.append(self.constant(node.attr["Tdim"].i, tf.int32.as_datatype_enum, [control_of(inputs[0])]))
+            node.attr["Tdim"].type = tf.int32.as_datatype_enum
+        elif re.fullmatch(_NOISY_COPIES, node.op):
+            node, inputs = NodeDef(name=node.name, op="Identity", attr={"T": node.attr["T"]}), inputs[:1]
+        node.input[:] = [*inputs, *controls]
+        self.nodes[node.name] = node
+
+    def _inline(self, call: Any, inputs: list[str], controls: list[str], prefix: str) -> list[str]:
+        name, bindings = (
+            (call.attr["f"].func.name, call.attr["f"].func.attr) if call.op in CALLS else (call.op, call.attr)
+        )
+        function = self.library.function(name)
+        if function is None or len(inputs) != len(function.definition.signature.input_arg):
+            self.add("", UNRUNNABLE, name=call.name)
+            return []
+        signature = function.definition.signature
+        arguments = [
+            self.add(prefix + each.name, "Identity", [text, *controls], T=argument_type(each, bindings)) + ":0"
+            for each, text in zip(signature.input_arg, inputs)
+        ]
+        entry = self.add(f"{prefix}entry", "NoOp", [*map(control_of, arguments), *controls])
+        results, effects = self.copy_function(function, arguments, prefix, bindings, [f"^{entry}"])
+        copies = [
+            self.add("", "Identity", [text, *effects], f"{call.name}/result{port}", T=argument_type(each, bindings))
+            for port, (each, text) in enumerate(zip(signature.output_arg, results))
+        ]
+        self.add("", "NoOp", [f"^{entry}", *effects, *map(control_of, copies)], call.name)
+        return [f"{copy}:0" for copy in copies]
+
+
+def argument_type(argument: Any, bindings: Mapping[str, Any]) -> Any:
+    return AttrValue(type=bindings[argument.type_attr].type if argument.type_attr in bindings else argument.type)
+
+
+def node_of(text: str) -> str:
+    return text.removeprefix("^").partition(":")[0]
+
+
+def control_of(text: str) -> str:
+    return f"^{node_of(text)}"
