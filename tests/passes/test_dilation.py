@@ -53,12 +53,13 @@ def test_atrous_convolution_is_one_conv(symbolic, padding, depthwise):
 
 @pytest.mark.parametrize("symbolic", [False, lambda place, axis: axis < 2], ids=["static", "symbolic"])
 def test_stack_of_causal_convolutions_over_one_axis(symbolic):
+    def conv(x, *unused):
+        return tf.nn.conv1d(x, floats(3, 2, 2), 1, "VALID")
+
     def build(x):
         for rate in 2, 4, 8:
             x = tf.pad(x, [[0, 0], [2 * rate, 0], [0, 0]])
-            x = tf.nn.with_space_to_batch(
-                x, [rate], "VALID", lambda x, *_: tf.nn.conv1d(x, floats(3, 2, 2), 1, "VALID")
-            )
+            x = tf.nn.with_space_to_batch(x, [rate], "VALID", conv)
         return x
 
     network = check(build, floats(2, 5, 2), also=[(floats(1, 1, 2),), (floats(1, 19, 2),)], symbolic=[symbolic])

@@ -242,6 +242,12 @@ def reshape(x: Value, shape: Vector) -> Value:
     return apply(Reshape(), x, vector(shape))
 
 
+def with_shape(x: Value, shape: Sequence[Dim], what: str) -> Value:
+    """`x`, which must have this shape, and is known to from then on."""
+    require_shape(x.shape, shape, f"the shape of {what}")
+    return reshape(x, shape)
+
+
 def merge_leading(x: Value, count: int) -> Value:
     """The first `count` axes become one."""
     return reshape(x, (dims.product(x.shape[:count]), *x.shape[count:]))

@@ -21,13 +21,16 @@ END = 1 << 62
 """Past the end of any axis; -END is before its start."""
 
 
-def _place(index: Dim, size: Dim, backward: bool) -> Dim | None:
-    """Where a slice's bound falls, by Python's rules. None if its sign is unknown."""
+def _place(index: Dim, size: Dim, low: bool, backward: bool) -> Dim | None:
+    """Where the low or high bound of a slice falls, by Python's rules. None if its sign is unknown.
+
+    A bound that is past the other end only empties the slice, so it is left there, and equal lengths look alike.
+    """
+    first, last = -int(backward), size - int(backward)
     if dims.at_least(index, 0):
-        last = size - int(backward)
-        return last if dims.at_least(index, END) else dims.minimum(index, last)
+        return last if dims.at_least(index, END) else index if low else dims.minimum(index, last)
     if dims.at_least(-1, index):
-        return -int(backward) if dims.at_least(-END, index) else dims.maximum(index + size, -int(backward))
+        return first if dims.at_least(-END, index) else dims.maximum(index + size, first) if low else index + size
     return None
 
 
@@ -36,16 +39,11 @@ def _length(size: Dim, start: Dim | None, stop: Dim | None, step: Dim | None) ->
         raise ModelError("the stride of a slice must not be 0")
     if start is None or stop is None or not isinstance(step, int):
         return dims.fresh()
-    if (
-        abs(step) == 1 and (start, stop) in ((0, END), (0, size))
-        if step > 0
-        else (start, stop, step) == (END, -END, -1)
-    ):
+    if (start, stop, step) in ((0, END, 1), (0, size, 1), (END, -END, -1)):
         return size
-    first, last = _place(start, size, step < 0), _place(stop, size, step < 0)
-    if first is None or last is None:
-        return dims.fresh()
-    return dims.ceildiv(dims.maximum(last - first if step > 0 else first - last, 0), abs(step))
+    start, stop = (stop, start) if step < 0 else (start, stop)
+    low, high = _place(start, size, True, step < 0), _place(stop, size, False, step < 0)
+    return dims.fresh() if low is None or high is None else dims.ceildiv(dims.maximum(high - low, 0), abs(step))
 
 
 class Slice(Layer):
@@ -112,15 +110,17 @@ class Gather(Layer):
         return x[index]
 
     def lower(self, w: Writer, x: Wire, indices: Wire) -> Wire:
-        keeps_layout = indices.rank == 1
+        rank = indices.rank
         if indices.dtype.kind != "i" or indices.dtype.itemsize < 4:
             indices = w.cast(indices, INT64)
         if indices.constant is None and not self.trusted:
             # ONNX would count a negative index from the end.
             indices = w.where(indices < 0, np.iinfo(indices.dtype).max, indices)
-        if keeps_layout:
-            return w.op("Gather", w.stored(x, x.layout), indices, axis=x.axis(self.axis)).laid_out(x.layout)
-        return w.op("Gather", x, indices, axis=self.axis)
+        # The axes of the indices take the place of the gathered one, wherever that is stored.
+        layout: list[int] = []
+        for axis in x.layout or ():
+            layout += range(axis, axis + rank) if axis == self.axis else [axis + (rank - 1) * (axis > self.axis)]
+        return w.op("Gather", w.stored(x, x.layout), indices, axis=x.axis(self.axis)).laid_out(layout)
 
     @staticmethod
     def _check(lowest: int, highest: int, size: Dim) -> None:

@@ -113,9 +113,8 @@ class _Chain:
         """Whether it is a constant that is the same at every pixel of every image."""
         if operand.constant is None or operand.rank > len(self.axes):
             return False
-        return all(
-            size == 1 or axis not in (0, *self.spatial) for size, axis in zip(operand.shape[::-1], self.axes[::-1])
-        )
+        varying = {axis for size, axis in zip(operand.shape[::-1], self.axes[::-1]) if size != 1}
+        return varying.isdisjoint([0, *self.spatial])
 
     def _absorb_margins(self, end: Value, uses: Uses) -> Value:
         """Makes the padding before the chain, less the crop after it, the window's own padding, if that is constant."""

@@ -10,11 +10,11 @@ from tfgraph_import.graph.dims import Dim
 from tfgraph_import.graph.graph import Value
 from tfgraph_import.graph.types import FLOAT32, INT64, DType, is_half, kind_of
 from tfgraph_import.layers.binary import binary, maximum, select
-from tfgraph_import.layers.checks import require, require_shape
+from tfgraph_import.layers.checks import require
 from tfgraph_import.layers.indexing import scatter
 from tfgraph_import.layers.operands import check_kind, check_rank
 from tfgraph_import.layers.reduce import highest, lowest
-from tfgraph_import.layers.shape import Vector, as_dims, broadcast, full, reshape, vector
+from tfgraph_import.layers.shape import Vector, as_dims, broadcast, full, reshape, vector, with_shape
 from tfgraph_import.layers.slicing import crop
 from tfgraph_import.layers.unary import cast, unary
 from tfgraph_import.recipes.shapes import fill
@@ -29,13 +29,9 @@ def _first_rows(x: Value, count: Dim) -> Value:
 
 def scatter_into(op: str, x: Value, indices: Value, updates: Value, skip_outside: bool = False) -> Value:
     """Combines slices into `x` by `op`: "set", "add", "mul", "max" or "min". Of repeated sets, the last wins."""
-    if indices.rank == 1:
-        # TensorFlow reads a vector as one index for each update.
-        indices = reshape(indices, [*indices.shape, 1])
     depth = x.rank - updates.rank + indices.rank - 1
     if indices.rank and depth >= 0:
-        require_shape(indices.shape[-1:], [depth], "the length of an index, for updates of this rank,")
-        indices = reshape(indices, [*indices.shape[:-1], depth])
+        indices = with_shape(indices, [*indices.shape[:-1], depth], "the indices, for updates of this rank,")
     table, rows = addressed_rows(x, indices, skip_outside)
     count = dims.product(x.shape[: x.rank - table.rank + 1])
     return reshape(_first_rows(scatter(op, table, rows, updates), count), x.shape)
@@ -96,10 +92,8 @@ def sparse_to_dense(indices: Value, shape: Value, values: Value, default: Value,
     """`values` may be one scalar for all. With `ordered`, the indices must be sorted, and none repeated."""
     if indices.rank < 2:
         indices = reshape(indices, [dims.product(indices.shape), 1])
-    check_rank(indices, 2, "the indices")
     sizes = as_dims(shape, "the shape")
-    require_shape(indices.shape[1:], [len(sizes)], "the length of an index")
-    indices = reshape(indices, [indices.shape[0], len(sizes)])
+    indices = with_shape(indices, [indices.shape[0], len(sizes)], "the indices")
     if ordered:
         places = flat_indices(indices, sizes)
         require(places[:-1] < places[1:], "the indices must be in order, and not repeated")

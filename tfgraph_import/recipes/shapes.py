@@ -51,8 +51,7 @@ def broadcast_args(first: Value, second: Value) -> Value:
 
 
 def tile(x: Value, multiples: Vector) -> Value:
-    times = as_dims(multiples, "the multiples")
-    require_shape([len(times)], [x.rank], "the number of multiples")
+    times = as_dims(with_shape(vector(multiples), [x.rank], "the multiples"), "the multiples")
     spaced: list[Dim] = []
     repeated: list[Dim] = []
     for size, count in zip(x.shape, times):
@@ -76,8 +75,7 @@ def _block_and_margins(x: Value, block: Value, margins: Value, what: str) -> tup
     count = static_size(block.shape[0], "the length of the block")
     if count >= x.rank:
         raise ModelError(f"a block of {count} axes does not fit a tensor of shape {list(x.shape)}")
-    require_shape(margins.shape, [count, 2], f"the shape of {what}")
-    sides = as_dims(reshape(margins, [2 * count]), what)
+    sides = as_dims(with_shape(margins, [count, 2], what), what)
     return as_dims(block, "the block"), [0, 0, *sides, *[0, 0] * (x.rank - count - 1)]
 
 

@@ -10,10 +10,20 @@ from tfgraph_import.graph.graph import Value
 from tfgraph_import.graph.types import INT64, normal_axis
 from tfgraph_import.layers.binary import equal, select
 from tfgraph_import.layers.checks import require, require_shape
-from tfgraph_import.layers.operands import Operand, as_value, check_kind, check_rank, entries, static_size
+from tfgraph_import.layers.operands import Operand, as_value, check_kind, entries, static_size
 from tfgraph_import.layers.pad import pad
 from tfgraph_import.layers.reduce import reduce
-from tfgraph_import.layers.shape import arange, as_dims, concat, full, merge_leading, reshape, transpose, vector
+from tfgraph_import.layers.shape import (
+    arange,
+    as_dims,
+    concat,
+    full,
+    merge_leading,
+    reshape,
+    transpose,
+    vector,
+    with_shape,
+)
 from tfgraph_import.layers.slicing import END, crop, gather, slice_axes
 from tfgraph_import.layers.unary import cast
 
@@ -34,8 +44,7 @@ def require_within(indices: Value, size: Dim, what: str = "an index") -> None:
 
 def sized_slice(x: Value, begin: Value, size: Value) -> Value:
     """A size of -1 means all that remains."""
-    require_shape(begin.shape, [x.rank], "the shape of begin")
-    require_shape(size.shape, [x.rank], "the shape of size")
+    begin, size = with_shape(begin, [x.rank], "begin"), with_shape(size, [x.rank], "size")
     starts = as_dims(begin, "the start of a slice")
     sizes = [_or_rest(given, whole - start) for given, whole, start in zip(scalars(vector(size)), x.shape, starts)]
     return crop(x, starts, as_dims(sizes, "the size of a slice"))
@@ -59,7 +68,7 @@ def strided_slice(
     shrink_axis_mask: int = 0,
 ) -> Value:
     for bound in begin, end, strides:
-        check_rank(bound, 1, "begin, end and strides")
+        require_shape(bound.shape, [dims.product(begin.shape)], "the shape of begin, end and strides")
     if ellipsis_mask & (ellipsis_mask - 1):
         raise ModelError("a slice may have only one ellipsis")
     key: list[Any] = []
@@ -70,8 +79,7 @@ def strided_slice(
         elif new_axis_mask & bit:
             key.append(None)
         elif shrink_axis_mask & bit:
-            if dims.at_least(0, step) if isinstance(step, int) else False:
-                raise ModelError("an index that drops its axis must have a positive stride")
+            require(as_value(step, INT64) > 0, "an index that drops its axis must have a positive stride")
             key.append(start)
         else:
             key.append(slice(None if begin_mask & bit else start, None if end_mask & bit else stop, step))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 
-from tfgraph_import.errors import ModelError
 from tfgraph_import.frontends.tensorflow.registry import converter
 from tfgraph_import.graph import dims
 from tfgraph_import.graph.builder import constant
@@ -13,7 +12,7 @@ from tfgraph_import.graph.types import INT32, INT64, DType, Ints, normal_axis
 from tfgraph_import.layers import shape
 from tfgraph_import.layers.binary import select
 from tfgraph_import.layers.checks import require, require_shape
-from tfgraph_import.layers.operands import as_value, check_rank, shape_of, static, static_axis, static_size
+from tfgraph_import.layers.operands import as_value, check_rank, shape_of, static, static_axis
 from tfgraph_import.recipes import shapes
 
 
@@ -120,10 +119,7 @@ def split(axis: Value, x: Value, *, num_split: int) -> list[Value]:
 
 @converter("SplitV")
 def split_v(x: Value, sizes: Value, axis: Value, *, num_split: int) -> list[Value]:
-    check_rank(sizes, 1, "the sizes")
-    if static_size(sizes.shape[0], "the number of sizes") != num_split:
-        raise ModelError(f"there are {sizes.shape[0]} sizes for {num_split} parts")
-    return shapes.split_with_rest(x, sizes, static_axis(axis, x.rank))
+    return shapes.split_with_rest(x, shape.with_shape(sizes, [num_split], "the sizes"), static_axis(axis, x.rank))
 
 
 @converter("SpaceToBatchND")

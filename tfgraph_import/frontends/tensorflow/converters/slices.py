@@ -10,7 +10,7 @@ from tfgraph_import.layers.binary import equal, select
 from tfgraph_import.layers.checks import require, require_shape
 from tfgraph_import.layers.operands import check_rank, entries, static_axis
 from tfgraph_import.layers.reduce import reduce
-from tfgraph_import.layers.shape import arange, expand_dims, reshape, vector
+from tfgraph_import.layers.shape import arange, expand_dims, reshape, vector, with_shape
 from tfgraph_import.layers.slicing import END, gather, reverse, slice_axes
 from tfgraph_import.layers.unary import cast
 from tfgraph_import.recipes import slicing
@@ -74,7 +74,7 @@ def reverse_v2(x: Value, axes: Value) -> Value:
 def reverse_flagged(x: Value, flags: Value) -> Value:
     if not x.rank:
         return x
-    require_shape(flags.shape, [x.rank], "the shape of the flags")
+    flags = with_shape(flags, [x.rank], "the flags")
     if flags.constant is not None:
         return reverse(x, flags.constant.nonzero()[0].tolist())
     steps = 1 - 2 * cast(flags, INT64)

@@ -24,6 +24,7 @@ from tfgraph_import.layers.shape import (
     reshape,
     transpose,
     vector,
+    with_shape,
 )
 from tfgraph_import.layers.slicing import crop, gather
 from tfgraph_import.layers.top_k import top_k
@@ -84,8 +85,7 @@ def fill_empty_rows(indices: Value, values: Value, shape: Value, default: Value)
 
 @converter("SparseTensorDenseAdd")
 def sparse_dense_add(indices: Value, values: Value, shape: Value, dense: Value) -> Value:
-    require_shape(shape.shape, [dense.rank], "the length of the dense shape")
-    shape = reshape(vector(shape), [dense.rank])
+    shape = with_shape(vector(shape), [dense.rank], "the dense shape")
     require(equal(shape, shape_of(dense)), f"the sparse tensor must have the shape {list(dense.shape)}")
     return scatter_into("add", dense, _checked(indices, shape, values), values)
 
