@@ -87,6 +87,27 @@ def test_random_cnns(steps, shape, ends, unknown_axes):
     assert_routes(model.network(), model.feeds, model.answers(), ["reference", "onnxruntime", "onnx"])
 
 
+@settings(max_examples=80)
+@given(st.data(), st.integers(2, 3), st.booleans(), st.sampled_from(["SAME", "VALID"]), st.sampled_from([0, 1, 4]))
+def test_convolutions_restated_for_the_blocked_kernels(data, rank, transposed, padding, unknown_axes):
+    def some(low, high):
+        return [data.draw(st.integers(low, high)) for _ in range(rank)]
+
+    size, strides, spatial = some(1, 5), some(1, 3), some(5, 11)
+    inputs, outputs = data.draw(CHANNELS), data.draw(st.sampled_from([1, 2, 3, 8, 9]))
+    spatial[-1] *= 1 if transposed else 8
+
+    def build(x):
+        if not transposed:
+            return tf.nn.convolution(x, floats(*size, inputs, outputs), strides, padding) * floats(outputs) + 1
+        grown = tf.shape(x)[1:-1] * strides + (np.subtract(size, strides) if padding == "VALID" else 0)
+        shape = tf.concat([tf.shape(x)[:1], grown, [outputs]], 0)
+        return tf.nn.conv_transpose(x, floats(*size, outputs, inputs), shape, strides, padding) + floats(outputs)
+
+    model = Model(build, floats(2, *spatial, inputs), symbolic=lambda place, axis: axis < min(unknown_axes, rank + 1))
+    assert_routes(model.network(), model.feeds, model.answers(), ["onnxruntime"])
+
+
 def test_a_grouped_convolution_and_an_empty_batch():
     def build(x):
         return tf.nn.max_pool2d(tf.nn.relu(tf.nn.conv2d(conv(x, 32), floats(3, 3, 16, 32), 1, "SAME")), 2, 2, "VALID")

@@ -97,6 +97,18 @@ def test_a_cell_in_a_loop_becomes_one_recurrent_node(cell, op):
     assert "Loop" not in ops
 
 
+def test_stacked_cells_become_a_node_each():
+    def stack(x, top, h, c):
+        h, c = joined_lstm(x, h, c)
+        return *gru(h, top), h, c
+
+    check(unrolled(stack, 3), SEQUENCE, symbolic=(False, only_time_and_batch))
+    assert [op for op in top_level_ops(unrolled(stack, 3), SEQUENCE) if op in ("LSTM", "GRU", "Loop")] == [
+        "LSTM",
+        "GRU",
+    ]
+
+
 def test_a_tf1_loop_is_fused_too():
     with dataflow_control():
         check(unrolled(joined_lstm, 2), SEQUENCE, symbolic=(False, only_time_and_batch))
@@ -118,6 +130,7 @@ def test_an_empty_sequence_leaves_the_state_as_it_was():
         unrolled(lambda x, h, c: joined_lstm(x, c, c), 2),
         unrolled(lambda x, h: gru(x * x, h)),
         unrolled(gru, first=1),
+        unrolled(lambda x, top, h: (*gru(h, top), *gru(x, h)), 2),
     ],
 )
 def test_near_misses_stay_loops(build):

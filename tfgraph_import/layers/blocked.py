@@ -100,14 +100,17 @@ class BlockedConv(Layer):
         )
 
     def lower(self, w: Writer, x: Wire, weights: Wire, bias: Wire, scale: Wire, *addend: Wire) -> Wire:
-        arrays: list[Any] = [each.constant for each in (weights, bias, scale)]
+        arrays: list[Any] = [weights.constant, scale.constant]
         height, width, inputs, outputs = arrays[0].shape
         depthwise = self.groups > 1 and inputs == 1
         padded = rounded_up(outputs, self.block)
         shape: Any = padded, inputs if self.groups > 1 else x.shape[1], height, width
-        filters = Deferred(FLOAT32, shape, lambda: packed(arrays[0], arrays[2], shape[1], self.block))
-        biases = np.zeros(padded, FLOAT32)
-        biases[:outputs] = arrays[1]
+        filters = Deferred(FLOAT32, shape, lambda: packed(arrays[0], arrays[1], shape[1], self.block))
+        if bias.constant is None:
+            biases: Any = w.op("Pad", bias, [0, padded - bias.shape[0]])
+        else:
+            biases = np.zeros(padded, FLOAT32)
+            biases[: bias.constant.size if bias.rank else outputs] = bias.constant
         attributes = self.window.onnx_attributes(x.shape[2:]) | dict(self.activation)
         return w.op(
             f"{DOMAIN}Conv", x, filters, biases, *addend, group=padded if depthwise else self.groups, **attributes

@@ -26,10 +26,11 @@ def optimized(program: Program, block_size: Callable[[], int] | None = None) -> 
     for name, triggers in PASSES.items():
         if not present.isdisjoint(triggers.split()):
             program = rebuilt(program, importlib.import_module(f"{__name__}.{name}").rewrite)
-    if block_size and "conv" in present and (block := block_size()):
-        from tfgraph_import.passes import blocking
+    if block_size and not present.isdisjoint(("conv", "conv_transpose")) and (block := block_size()):
+        from tfgraph_import.passes import blocking, planar
 
-        program = rebuilt(program, partial(blocking.rewrite, block=block))
+        for module in planar, blocking:
+            program = rebuilt(program, partial(module.rewrite, block=block))
     return program
 
 

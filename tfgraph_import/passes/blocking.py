@@ -13,11 +13,12 @@ from tfgraph_import.graph.builder import apply, constant
 from tfgraph_import.graph.graph import Graph, Layer, Node, Value
 from tfgraph_import.graph.replay import Lookup, Rule
 from tfgraph_import.graph.types import FLOAT32, Array
-from tfgraph_import.layers.binary import Binary
+from tfgraph_import.layers.binary import Binary, maximum, minimum
 from tfgraph_import.layers.blocked import Block, BlockedConv, BlockedOp, BlockedPool, Settings, Unblock, rounded_up
 from tfgraph_import.layers.convolution import Conv
 from tfgraph_import.layers.fused import Activation, Normalize, PRelu
 from tfgraph_import.layers.image import Resize, whole_factor
+from tfgraph_import.layers.operands import as_value
 from tfgraph_import.layers.pad import Pad
 from tfgraph_import.layers.pool import Pool
 from tfgraph_import.layers.reduce import Reduce
@@ -66,8 +67,10 @@ class _Blocking:
         if len(node.outputs) != 1 or (y := node.outputs[0]).dtype != FLOAT32 or y.rank != 4 or 0 in y.shape:
             return None
         inputs = [lookup(x) for x in node.inputs]
-        if not isinstance(y.shape[3], int) or not (isinstance(node.layer, Conv) or any(map(_blocked, inputs))):
+        if not isinstance(y.shape[3], int):
             return None
+        if not isinstance(node.layer, Conv) and not any(map(_blocked, inputs)):
+            return _along_rows(node.layer, inputs)
         result = self._layer(node.layer, inputs, y.shape[3])
         if result is None:
             return None
@@ -92,7 +95,7 @@ class _Blocking:
         if isinstance(layer, Clip | LeakyRelu | Activation) or (isinstance(layer, Unary) and whole):
             return apply(layer, x, *rest)
         if isinstance(layer, PRelu) and (slopes := self._per_channel(rest[0], channels)) is not None:
-            return self._broadcast(layer, x, self._as_image(slopes))
+            return self._prelu(x, slopes)
         if isinstance(layer, Pool) and layer.window.onnx_attributes(x.shape[2:]).keys() & {"pads", "auto_pad"}:
             return apply(BlockedPool(layer), x)
         if layer == Reduce("mean", (1, 2)) and all(dims.differ(size, 0) for size in x.shape[2:]):
@@ -109,7 +112,7 @@ class _Blocking:
         return self.converted[x]
 
     def _conv(self, conv: Conv, x: Value, weights: Value, bias: Value = _ZERO, scale: Value = _ONE) -> Value | None:
-        if weights.constant is None or bias.scope or not x.scope or 0 in x.shape or not isinstance(x.shape[3], int):
+        if weights.constant is None or not x.scope or 0 in x.shape or not isinstance(x.shape[3], int):
             return None
         *_, inputs, outputs = weights.constant.shape
         depthwise = inputs == 1 and outputs == conv.groups
@@ -130,11 +133,17 @@ class _Blocking:
     def _as_image(self, numbers: Array) -> Value:
         return constant(np.pad(numbers, (0, -len(numbers) % self.block)).reshape(1, -1, 1, 1))
 
-    def _scaled(self, x: Value, scale: Array, shift: Array) -> Value:
+    def _scaled(self, x: Value, scale: Array, shift: Array | Value, *addend: Value) -> Value:
         """As a depthwise convolution, which is threaded and can take in an addition and an activation."""
-        filters = np.pad(scale, (0, -len(scale) % self.block)).reshape(1, 1, 1, -1)
-        bias = np.pad(shift, (0, -len(shift) % self.block))
-        return apply(BlockedConv(_POINTWISE, filters.size, self.block), x, constant(filters), constant(bias), _ONE)
+        filters = constant(np.pad(scale, (0, -len(scale) % self.block)).reshape(1, 1, 1, -1))
+        layer = BlockedConv(_POINTWISE, rounded_up(len(scale), self.block), self.block)
+        return apply(layer, x, filters, as_value(shift), _ONE, *addend)
+
+    def _prelu(self, x: Value, slopes: Array) -> Value:
+        """ONNX Runtime's own PRelu is several times slower than either of these."""
+        if slopes.max() <= 1:
+            return maximum(x, self._scaled(x, slopes, 0 * slopes))
+        return self._scaled(minimum(x, 0), slopes, 0 * slopes, unary("relu", x))
 
     def _binary(self, layer: Binary, a: Value, b: Value) -> Value | None:
         flipped = a.scope is None or (a.shape != b.shape and a.shape[1:3] == (1, 1))
@@ -156,13 +165,17 @@ class _Blocking:
             return apply(layer, x, b)
         if b.shape == (a.shape[0], 1, 1, channels) and b.scope:
             return self._broadcast(layer, x, self._into_blocks(b))
-        if (numbers := self._per_channel(b, channels)) is None:
+        numbers = self._per_channel(b, channels)
+        if layer.op == "add" and (numbers is not None or b.shape == (channels,)):
+            shift = b if numbers is None else constant(numbers)
+            if x in self.open and x.node and len(x.node.inputs) == 4:
+                source, weights, bias, scale = x.node.inputs
+                return apply(x.node.layer, source, weights, bias + shift, scale)
+            return self._scaled(x, np.ones(channels, FLOAT32), shift)
+        if numbers is None:
             return None
-        if layer.op == "add" and x in self.open and x.node:
-            source, weights, bias, *rest = x.node.inputs
-            return apply(x.node.layer, source, weights, bias + np.resize(numbers, weights.shape[3:]), *rest)  # type: ignore[arg-type]
-        if layer.op in ("add", "mul"):
-            return self._scaled(x, *((numbers, 0 * numbers) if layer.op == "mul" else (np.ones_like(numbers), numbers)))
+        if layer.op == "mul":
+            return self._scaled(x, numbers, 0 * numbers)
         return self._broadcast(layer, x, self._as_image(numbers))
 
     def _broadcast(self, layer: Layer, x: Value, y: Value) -> Value:
@@ -196,6 +209,16 @@ class _Blocking:
         split = reshape(x, [x.shape[0], x.shape[1] // self.block, *x.shape[2:], self.block])
         padded = apply(layer, split, constant([batch, blocks, rows, columns, [0, 0]]), *fill)
         return reshape(padded, [padded.shape[0], padded.shape[1] * self.block, *padded.shape[2:4]])
+
+
+def _along_rows(layer: Layer, inputs: list[Value]) -> list[Value] | None:
+    """Arithmetic by colour on a picture, with the numbers repeated along a row so that ONNX Runtime's runs are long."""
+    if not isinstance(layer, Binary) or inputs[0].rank != 4:
+        return None
+    x, numbers = inputs
+    _, _, width, channels = x.shape
+    by_colour = numbers.shape[-1:] == (channels,) == (dims.product(numbers.shape),) and channels in (2, 3, 4)
+    return [apply(layer, x, broadcast(numbers, (width, channels)))] if by_colour and width != 1 else None
 
 
 def _mean(x: Value) -> Value:

@@ -1,4 +1,4 @@
-"""Turns a counted loop whose body is an LSTM or GRU cell into one recurrent layer, however the cell was written."""
+"""Turns a counted loop whose body is made of LSTM or GRU cells into recurrent layers, however they were written."""
 
 import itertools
 from collections.abc import Iterator
@@ -19,6 +19,7 @@ from tfgraph_import.passes.matching import flattened, layer_of, operands, with_c
 
 Affine = dict[Value | None, Array]
 """A sum of products: a matrix for each value, and the bias under None."""
+_MOST_STATES = 16
 _NAMES = {"sigmoid": "Sigmoid", "tanh": "Tanh", "relu": "Relu"}
 
 
@@ -33,50 +34,62 @@ class _Cell(NamedTuple):
 def rewrite(graph: Graph) -> Rule:
     def rule(node: Node, lookup: Lookup) -> list[Value] | None:
         layer = node.layer
-        if not isinstance(layer, While) or layer.carried not in (1, 2) or layer.has_effect:
+        if not isinstance(layer, While) or not 0 < layer.carried <= _MOST_STATES or layer.has_effect:
             return None
         states = layer.body.inputs[2 : 2 + layer.carried]
         if node.inputs[1].dims() != [True] or layer.body.outputs[0].dims() != [True]:
             return None
         if any(x.dtype != FLOAT32 or x.rank != 2 or not isinstance(x.shape[1], int) for x in states):
             return None
-        updates = dict(zip(states, layer.body.outputs[1:]))
-        for cell in _gru(updates) if layer.carried == 1 else _lstm(updates):
-            if results := _replaced(node, layer, cell, lookup):
-                return results
-        return None
+        return _unstacked(layer, [lookup(x) for x in node.inputs])
 
     return rule
 
 
-def _replaced(node: Node, loop: While, cell: _Cell, lookup: Lookup) -> list[Value] | None:
-    outer = dict(zip(loop.body.inputs[2:], map(lookup, node.inputs[2:])))
-    h, *_ = cell.states
+def _unstacked(loop: While, inputs: list[Value]) -> list[Value] | None:
+    """One loop may hold several cells, each reading the one before. Each becomes a layer over the whole sequence."""
+    body = loop.body
+    outer = dict(zip(body.inputs[2:], inputs[2:]))
+    variables = body.inputs[2 : 2 + loop.carried]
+    updates = dict(zip(variables, body.outputs[1:]))
+    sequences = {
+        node.outputs[0]: outer[node.inputs[0]]
+        for node in body.nodes
+        if isinstance(node.layer, Gather) and node.layer.axis == 0 and node.inputs[1] is body.inputs[0]
+        if node.inputs[0] in body.inputs[2 + loop.carried :] and inputs[0].dims() == [outer[node.inputs[0]].shape[0]]
+    }
+    """For values of the body, the tensors that hold them for every step."""
+    cells = [cell for h, update in updates.items() for cell in _gru(h, update)] + list(_lstm(updates))
+    finals: dict[Value, Value] = {}
+    for cell in cells * len(cells):
+        if finals.keys().isdisjoint(cell.states) and (results := _applied(cell, sequences, outer)):
+            sequences[updates[cell.states[0]]] = results[0]
+            finals.update(zip(cell.states, results[1:]))
+    stacked = body.outputs[1 + loop.carried :]
+    if len(finals) < len(variables) or not sequences.keys() >= set(stacked):
+        return None
+    return [finals[x] for x in variables] + [sequences[x] for x in stacked]
+
+
+def _applied(cell: _Cell, sequences: dict[Value, Value], outer: dict[Value, Value]) -> list[Value] | None:
+    h = cell.states[0]
     driven = {x for gate in cell.gates for x in gate if x is not None and x is not h}
-    if len(driven) != 1 or (step := driven.pop()).node is None or not (row := layer_of(step, Gather)) or row.axis:
+    if len(driven) != 1 or (step := driven.pop()) not in sequences:
         return None
-    sequence, index = step.node.inputs
-    variables, results = loop.body.inputs[2 : 2 + loop.carried], loop.body.outputs[1:]
-    stacked = results[loop.carried :]
-    if index is not loop.body.inputs[0] or sequence not in outer or set(stacked) - {results[variables.index(h)]}:
-        return None
-    x, firsts = outer[sequence], [outer[state] for state in cell.states]
+    x, firsts = sequences[step], [outer[state] for state in cell.states]
     units, features = h.shape[1], step.shape[1]
     if not isinstance(units, int) or not isinstance(features, int) or 0 in (*x.shape, units):
         return None
-    if lookup(node.inputs[0]).dims() != [x.shape[0]] or any(first.shape != (x.shape[1], units) for first in firsts):
+    if any(first.shape != (x.shape[1], units) for first in firsts):
         return None
 
     def joined(key: Value | None, rows: int) -> Array:
-        return np.concatenate(
-            [np.broadcast_to(gate.get(key, 0), (rows, units)) for gate in cell.gates], 1, dtype=FLOAT32
-        )
+        parts = [np.broadcast_to(gate.get(key, 0), (rows, units)) for gate in cell.gates]
+        return np.concatenate(parts, 1, dtype=FLOAT32)
 
     bias = np.concatenate([joined(None, 1), np.zeros((1, len(cell.gates) * units), FLOAT32)])
     bias[1, -units:] = cell.state_bias
-    weights = map(constant, (joined(step, features), joined(h, units), bias))
-    steps, *lasts = apply_all(cell.layer, x, *weights, *firsts)
-    return [lasts[cell.states.index(variable)] for variable in variables] + [steps] * len(stacked)
+    return apply_all(cell.layer, x, *map(constant, (joined(step, features), joined(h, units), bias)), *firsts)
 
 
 def _two(value: Value, op: str) -> Iterator[tuple[Value, Value]]:
@@ -151,7 +164,7 @@ def _sum(a: Affine, b: Affine) -> Affine:
 
 def _lstm(updates: dict[Value, Value]) -> Iterator[_Cell]:
     """c = f * c + i * g, and h = o * activation(c)."""
-    for h, c in itertools.permutations(updates):
+    for h, c in itertools.permutations(updates, 2):
         for (o, squashed), (kept, added) in itertools.product(_two(updates[h], "mul"), _two(updates[c], "add")):
             output, inner = ("Affine", squashed) if squashed is updates[c] else _activated(squashed)
             for (f, old), (i, g) in itertools.product(_two(kept, "mul"), _two(added, "mul")):
@@ -165,9 +178,8 @@ def _lstm(updates: dict[Value, Value]) -> Iterator[_Cell]:
                     yield _Cell(Recurrent("LSTM", (names[0], names[3], output)), list(gates), [h, c])
 
 
-def _gru(updates: dict[Value, Value]) -> Iterator[_Cell]:
+def _gru(h: Value, update: Value) -> Iterator[_Cell]:
     """h = z * h + (1 - z) * candidate, with either weight called z."""
-    ((h, update),) = updates.items()
     for kept, added in _two(update, "add"):
         for (keep, old), (take, candidate) in itertools.product(_two(kept, "mul"), _two(added, "mul")):
             flipped = _is_complement(keep, take)
@@ -200,7 +212,7 @@ def _gru_gates(h: Value, z: Value, flipped: bool, candidate: Value) -> Iterator[
         else:
             plain = _sum(plain, _affine(summand))
     reset_after = bool(products)
-    products += [x for x in plain if x is not None and op_of(x) == "mul"]
+    products += [x for x in plain if x is not None and h in operands(x, "mul")]
     if len(products) != 1 or h in plain:
         return
     for r, other in _two(products[0], "mul"):
