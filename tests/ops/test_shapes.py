@@ -60,7 +60,7 @@ def test_slices_of_equal_length_have_equal_dims():
 @pytest.mark.parametrize("target", [(-1, 3), (0, -1), (2, -1, 0), (0, 5, 7)])
 def test_reshape_of_an_empty_tensor(target):
     check(tf.reshape, floats(2, 0, 3), ints(*target), symbolic=[False, lambda place, axis: place == 0])
-    check(lambda x: tf.reshape(x, target), floats(2, 0, 3))
+    check(lambda x: tf.reshape(x, target), floats(2, 0, 3), also=[(floats(0, 6, 5),)])
 
 
 def test_arguments_of_unknown_length_take_it_from_the_rank():

@@ -42,10 +42,10 @@ def _resolved(source: Shape, target: Sequence[Dim | None]) -> list[Dim | None]:
     result = list(target)
     if -1 in target:
         # As in TensorFlow, sizes of 0 on both sides cancel.
-        total = dims.product([dim for dim in source if dim != 0 or 0 not in given])
+        total = dims.product([dims.maximum(dim, 1) for dim in source] if 0 in given else source)
         divisor = dims.product([dim for dim in given if dim != 0])
-        missing = total // divisor if isinstance(divisor, int) else dims.exact_quotient(total, divisor)
-        result[target.index(-1)] = missing if 0 not in given or isinstance(total, int) else None
+        whole = isinstance(divisor, int) or 0 in given
+        result[target.index(-1)] = total // divisor if whole else dims.exact_quotient(total, divisor)
     if None not in result and dims.differ(dims.product(source), dims.product([d for d in result if d is not None])):
         raise ModelError(f"cannot reshape {list(source)} to {list(target)}")
     return result
@@ -67,6 +67,9 @@ class Reshape(Layer):
         target = [dim for dim in _resolved(x.shape, known) if dim is not None] if known else []
         if known is None or len(target) != len(known):
             return w.op("Reshape", x, shape, allowzero=1)
+        if 0 in known:
+            # ONNX has no meaning for -1 beside a size of 0.
+            return w.op("Reshape", x, target, allowzero=1)
         kept = [axis for axis, dim in enumerate(x.shape) if dim != 1]
         placed = [axis for axis, dim in enumerate(target) if dim != 1]
         if [x.shape[axis] for axis in kept] == [target[axis] for axis in placed]:

@@ -150,8 +150,8 @@ def crop(x: Value, starts: Sequence[Dim], sizes: Sequence[Dim]) -> Value:
         vector([dim for dim in margins if not dims.at_least(dim, 0)]) >= 0,
         f"a slice of size {list(sizes)} at {list(starts)} does not lie within the shape {list(x.shape)}",
     )
-    bounds = [starts[axis] for axis in axes], [starts[axis] + sizes[axis] for axis in axes], [1] * len(axes)
-    return apply(Slice(tuple(axes), trusted=True), x, *map(vector, bounds))
+    first, last = vector([starts[axis] for axis in axes]), vector([starts[axis] + sizes[axis] for axis in axes])
+    return apply(Slice(tuple(axes), trusted=True), x, first, last, vector([1] * len(axes)))
 
 
 def reverse(x: Value, axes: Sequence[int]) -> Value:

@@ -24,7 +24,7 @@ from tfgraph_import.passes.matching import Replacement, Uses, layer_of, operands
 _Step = Callable[[Lookup, Value], Value]
 
 
-def rewrite(graph: Graph) -> Rule:
+def rewrite(graph: Graph) -> Rule | None:
     uses = Uses(graph)
     replacements: dict[Value, Replacement] = {}
     for node in graph.nodes:

@@ -10,7 +10,17 @@ from tfgraph_import.layers.checks import require, require_shape
 from tfgraph_import.layers.operands import as_value, check_rank, entries, shape_of, static_size
 from tfgraph_import.layers.pad import pad
 from tfgraph_import.layers.reduce import reduce
-from tfgraph_import.layers.shape import Vector, as_dims, broadcast, expand_dims, reshape, split, squeeze, vector
+from tfgraph_import.layers.shape import (
+    Vector,
+    as_dims,
+    broadcast,
+    expand_dims,
+    reshape,
+    split,
+    squeeze,
+    vector,
+    with_shape,
+)
 from tfgraph_import.layers.slicing import crop
 from tfgraph_import.layers.unary import cast
 
