@@ -232,11 +232,11 @@ class QuantizedReduction(Quantized):
 
 
 def quantized(
-    layer: type[Quantized], inputs: Sequence[Value], out: Encoding, limits: tuple[int, int] | None, **attributes: Any
+    cls: type[Quantized], inputs: Sequence[Value], out: Encoding, limits: tuple[int, int] | None, **attributes: Any
 ) -> Value:
     """Add one of the layers here. Inputs after the first two are biases."""
     operands = tuple(x.type.quantization or Encoding.of(x.dtype, None).quantization for x in inputs[:2])
     for x in inputs[:2]:
         if x.dtype.itemsize > 2:
             raise UnsupportedError(f"a quantised operand must have 8 or 16 bits, but is {x.type}")
-    return apply(layer(operands, out.dtype, out.quantization, limits or out.limits, **attributes), *inputs)
+    return apply(cls(operands, out.dtype, out.quantization, limits or out.limits, **attributes), *inputs)

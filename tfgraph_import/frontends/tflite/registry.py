@@ -47,7 +47,7 @@ class Converter:
                 raise ModelError(f"input {place} is missing")
         options = {**call.operator.options, "call": call}
         results = self.function(*arguments, **{name: options[name] for name in self.keywords if name in options})
-        return list(results) if isinstance(results, list | tuple) else [results]
+        return results if isinstance(results, list) else [results]
 
 
 BUILTINS: dict[str, Converter] = {}
