@@ -62,8 +62,9 @@ def _format(dtype: DType) -> tuple[int, int, Array]:
 def _bits_of(w: Writer, x: Wire) -> Wire:
     fraction, bias, powers = _format(x.dtype)
     wide = w.cast(x, FLOAT64)
-    w.require(~w.op("IsNaN", wide), "ONNX cannot read the bits of a NaN; use the reference back end")
-    size = w.op("Abs", wide)
+    is_nan = w.op("IsNaN", wide)
+    w.require(~is_nan, "ONNX cannot read the bits of a NaN; use the reference back end")
+    size = w.where(is_nan, 0, w.op("Abs", wide))
     # The nearest power of two is the right one, or the one above it.
     field = w.cast(w.op("Clip", w.op("Round", w.op("Log", size) / math.log(2)) + bias, 1, 2 * bias), INT64)
     field = field - w.cast((size < w.op("Gather", powers, field)) & (field > 1), INT64)

@@ -117,4 +117,4 @@ def elu(w: Writer, x: Wire) -> Wire:
 
 @_beyond_float32("Softplus")
 def softplus(w: Writer, x: Wire) -> Wire:
-    return w.op("Relu", x) + log1p(w, w.op("Exp", -w.op("Abs", x)))
+    return w.op("Max", x, 0) + log1p(w, w.op("Exp", -w.op("Abs", x)))

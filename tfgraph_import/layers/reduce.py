@@ -91,9 +91,12 @@ def _running_from_identity(op: str, w: Writer, x: Wire, shape: Sequence[Dim], ax
     with Builder() as builder:
         total, element = (builder.parameter(TensorType(x.dtype, across)) for _ in range(2))
         body, _ = builder.finish([total * element] * 2)
-    inputs = [w.op("Expand", identity, across), padded]
-    scanned = {"num_scan_inputs": 1, "scan_input_axes": [axis], "scan_output_axes": [axis]}
-    return w.ops("Scan", inputs, [x.dtype] * 2, body=w.subgraph(body, []), **scanned)[1]
+    # Scan's own way of running along another axis ends the process on an empty tensor.
+    order = [axis, *range(axis), *range(axis + 1, len(shape))]
+    inputs = [w.op("Expand", identity, across), w.stored(padded, order)]
+    return w.stored(
+        w.ops("Scan", inputs, [x.dtype] * 2, body=w.subgraph(body, []), num_scan_inputs=1)[1].laid_out(order)
+    )
 
 
 class Reduction(NamedTuple):
@@ -140,7 +143,8 @@ class Reduce(Layer):
 
     def lower(self, w: Writer, x: Wire) -> Wire:
         held, axes = w.stored(x, x.layout), sorted(map(x.axis, self.axes))
-        if self.op == "mean" and x.layout and x.dtype.itemsize == 4 and axes == list(range(2, x.rank)):
+        over_image = x.layout and axes == list(range(2, x.rank)) and 0 not in x.shape
+        if self.op == "mean" and over_image and x.dtype.itemsize == 4:
             return w.op("GlobalAveragePool", held).laid_out(x.layout)
         return REDUCTIONS[self.op].lower(w, held, axes).laid_out(x.layout)
 

@@ -34,6 +34,10 @@ class TopK(Layer):
         return [np.take_along_axis(x, indices, -1), indices]
 
     def lower(self, w: Writer, x: Wire, k: Wire) -> list[Wire]:
+        if k.constant is not None and k.constant.item() == 0:
+            # ONNX wants a constant k to be positive.
+            nothing = w.op("Slice", x, [0], [0], [x.rank - 1])
+            return [nothing, w.cast(nothing, INT64)]
         keys, indices = w.ops("TopK", [to_order_keys(w, x), k], 2, axis=-1)
         return [from_order_keys(w, keys, x), indices]
 

@@ -11,7 +11,7 @@ from tfgraph_import.graph.builder import apply
 from tfgraph_import.graph.dims import Undecided
 from tfgraph_import.graph.graph import Layer, Value
 from tfgraph_import.graph.lowering import Wire, Writer
-from tfgraph_import.graph.types import BOOL, Array, DType, TensorType
+from tfgraph_import.graph.types import BOOL, FLOAT32, Array, DType, TensorType
 from tfgraph_import.layers import elementary, error_function
 from tfgraph_import.layers.operands import check_kind, common_type, operands
 
@@ -43,7 +43,8 @@ def _softplus(x: Array) -> Any:
 
 
 def _lower_relu(w: Writer, x: Wire) -> Wire:
-    return w.op("Relu", x) if x.dtype.kind == "f" else w.op("Max", x, 0)
+    # ONNX Runtime fails to load a Relu of another dtype before a Clip.
+    return w.op("Relu", x) if x.dtype == FLOAT32 else w.op("Max", x, 0)
 
 
 UNARY: dict[str, Function] = {

@@ -34,7 +34,9 @@ def analytic(draw):
 
 @cases("Floor", "Ceil", "Erf", "Erfc", "IsFinite", "IsInf", "IsNan")
 def of_floats(draw):
-    return {"x": values(draw, draw.shape(), draw.choice(FLOATS))}
+    x = values(draw, draw.shape(), draw.choice(FLOATS))
+    # TensorFlow's float64 Erf of infinity is NaN, where we give 1.
+    return {"x": np.asarray(x.clip(-30, 30)) if draw.op == "Erf" and x.dtype == np.float64 else x}
 
 
 _DTYPES = {
