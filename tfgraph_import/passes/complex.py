@@ -6,7 +6,6 @@ from tfgraph_import.errors import BackendError
 from tfgraph_import.graph.builder import apply_all, current
 from tfgraph_import.graph.graph import Graph, Layer, Node, Value
 from tfgraph_import.graph.replay import Lookup, Rule, replay
-from tfgraph_import.graph.types import BOOL
 from tfgraph_import.layers.binary import binary, equal, select
 from tfgraph_import.layers.complex import ComplexView, as_pairs, common_scale, hypot, part_dtype, split_pairs
 from tfgraph_import.layers.lists import ListGet, ListReserve
@@ -79,8 +78,6 @@ class _Rewriter:
 
     def _cast(self, layer: Cast, parts: Parts, from_complex: bool) -> Value:
         real, imaginary = parts
-        if layer.dtype == BOOL:
-            return cast(real, BOOL) | cast(imaginary, BOOL)
         if layer.dtype.kind != "c":
             return cast(real, layer.dtype)
         dtype = part_dtype(layer.dtype)

@@ -4,7 +4,7 @@ import os
 from functools import cache
 
 _COMMONEST = ["basic", "math", "shapes", "convolution", "normalization", "pad", "linear", "reductions", "slices"]
-_COMMONEST += ["pooling", "control", "lists", "variables", "images"]
+_COMMONEST += ["pooling", "casts", "control", "lists", "variables", "images"]
 
 
 @cache
