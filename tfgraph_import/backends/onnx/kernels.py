@@ -40,7 +40,7 @@ bifd         *   T    Relu
 hiqfd        *   T    Range
 iIqQfd       *   T    MatMul
 iqfd         *   T    Einsum Pow
-iqfd         0   T    CumSum ReduceL1 ReduceSum ReduceProd ReduceMean ReduceL2 ReduceSumSquare ReduceLogSumExp
+iqfd         0   T    CumSum ReduceSum ReduceProd ReduceMean ReduceL2 ReduceSumSquare ReduceLogSumExp
 bBiqfd       0   T    ReduceMax ReduceMin
 bBiqfd       0   q    ArgMax ArgMin
 bBhiqfd      0   Tq   TopK
