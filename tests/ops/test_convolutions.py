@@ -159,6 +159,24 @@ def test_a_pool_invents_no_row_for_an_input_smaller_than_its_window():
         model.network().run(model.feeds, backend="onnxruntime")
 
 
+@pytest.mark.parametrize("stride", [1, 2])
+def test_images_with_no_rows(stride):
+    def build(x):
+        pools = [pool(x, 3, stride, "SAME") for pool in (tf.nn.max_pool2d, tf.nn.avg_pool2d)]
+        return [*pools, tf.nn.conv2d(x, floats(3, 3, 2, 4), stride, "SAME")]
+
+    check(build, floats(2, 0, 5, 2), symbolic=[False])
+
+
+def test_bfloat16():
+    def build(x):
+        x = tf.cast(x, tf.bfloat16)
+        dilated = ops.Dilation2D(input=x, filter=x[0, :2, :2], strides=ONES, rates=ONES, padding="SAME")
+        return tf.cast(tf.nn.max_pool2d(tf.nn.space_to_depth(dilated, 2), 2, 1, "SAME"), tf.float32)
+
+    check(build, floats(1, 4, 6, 2))
+
+
 def test_lrn_is_not_upset_by_a_huge_neighbour():
     x = floats(1, 2, 2, 12)
     x[..., 0] = 1e5

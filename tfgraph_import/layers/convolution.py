@@ -90,8 +90,8 @@ class Conv(Layer):
                     )
 
     def lower(self, w: Writer, x: Wire, weights: Wire, *bias: Wire) -> Wire:
-        if x.dtype != FLOAT32:
-            shape = (x.shape[0], *self.window.output(x.shape[1:-1]), weights.shape[-1])
+        shape = (x.shape[0], *self.window.output(x.shape[1:-1]), weights.shape[-1])
+        if x.dtype != FLOAT32 or 0 in shape[1:]:
             taps = self.window.lower_taps(w, x, x.shape[1:-1])
             return _contracted(w, "ptgi,tigo->pgo", taps, weights, self.groups, shape, bias)
         held, attributes = self.window.lower(w, x)

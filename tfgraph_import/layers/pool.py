@@ -17,7 +17,7 @@ from tfgraph_import.layers.window import Window
 
 def lowest_finite(dtype: DType) -> Any:
     """Where TensorFlow starts to look for a maximum."""
-    return np.iinfo(dtype).min if dtype.kind in "iu" else np.finfo(dtype).min
+    return np.iinfo(dtype).min if dtype.kind in "iu" else np.nextafter(dtype.type(-np.inf), dtype.type(0))
 
 
 class Pool(Layer):
@@ -45,7 +45,8 @@ class Pool(Layer):
         return result
 
     def lower(self, w: Writer, x: Wire) -> Wire:
-        if x.dtype.itemsize == 8 and (self.op == "mean" or x.dtype.kind != "f"):
+        too_wide = x.dtype.itemsize == 8 and (self.op == "mean" or x.dtype.kind != "f")
+        if too_wide or 0 in (*x.shape[1:], *self.window.output(x.shape[1:-1])):
             return self._lower_by_taps(w, x)
         self.require_room(w, x.shape[1:-1])
         layout = channels_first(x.rank)

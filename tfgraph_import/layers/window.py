@@ -78,7 +78,7 @@ class Window(Record):
             yield starts, [start + length for start, length in zip(starts, lengths)]
 
     def lower_taps(self, w: Writer, x: Wire, spatial: Shape, fill: Any = 0) -> list[Wire]:
-        """What each tap reads, channels last: for the dtypes that ONNX Runtime cannot convolve or pool."""
+        """What each tap reads, channels last: for dtypes and shapes that ONNX Runtime cannot convolve or pool."""
         before, after = zip(*self.pads(spatial))
         padded = w.op("Pad", x, [0, *before, 0, 0, *after, 0], w.constant(fill, x.dtype))
         axes = list(range(1, len(spatial) + 1))

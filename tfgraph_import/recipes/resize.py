@@ -7,13 +7,13 @@ import math
 import operator
 from collections.abc import Callable
 from functools import reduce as fold
-from typing import NamedTuple
 
 from tfgraph_import.errors import ModelError
 from tfgraph_import.graph import dims
 from tfgraph_import.graph.builder import apply
 from tfgraph_import.graph.dims import Dim
 from tfgraph_import.graph.graph import Value
+from tfgraph_import.graph.record import Record
 from tfgraph_import.graph.types import FLOAT32, INT64, DType, kind_of
 from tfgraph_import.layers.binary import maximum, minimum, select
 from tfgraph_import.layers.checks import require, require_shape
@@ -32,7 +32,7 @@ CUBIC_STEPS = 1024
 MOST_UNROLLED_TAPS = 16
 
 
-class _Axis(NamedTuple):
+class _Axis(Record):
     index: int
     size: Dim
     count: Value

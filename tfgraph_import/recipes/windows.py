@@ -1,20 +1,24 @@
 """Sliding-window ops that no back end has a kernel for. Tensors are channels-last."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tfgraph_import.graph import dims
 from tfgraph_import.graph.dims import Shape
 from tfgraph_import.graph.graph import Value
 from tfgraph_import.graph.types import INT64
 from tfgraph_import.layers.binary import maximum, minimum, select
-from tfgraph_import.layers.checks import require_shape
+from tfgraph_import.layers.checks import require, require_shape
+from tfgraph_import.layers.convolution import Padding
+from tfgraph_import.layers.indexing import scatter
+from tfgraph_import.layers.matmul import matmul
 from tfgraph_import.layers.operands import as_value
 from tfgraph_import.layers.pad import pad
 from tfgraph_import.layers.pool import lowest_finite
 from tfgraph_import.layers.reduce import reduce
-from tfgraph_import.layers.shape import arange, broadcast, reshape
+from tfgraph_import.layers.shape import arange, broadcast, full, move_axis, reshape, vector
 from tfgraph_import.layers.slicing import gather, slice_axes
 from tfgraph_import.layers.window import Window
+from tfgraph_import.layers.window import window as sliding_window
 
 
 def _padded(x: Value, window: Window, fill: int = 0) -> Value:
@@ -33,19 +37,62 @@ def _pixel_numbers(spatial: Shape) -> Value:
     return reshape(arange(0, dims.product(spatial)), [1, *spatial, 1])
 
 
+def _places(window: Window, spatial: Shape) -> tuple[Value, Shape]:
+    """The numbers of the padded pixels under each window, shaped [*output, taps], and the padded sizes."""
+    output = window.output(spatial)
+    require(vector(output) >= 0, f"a window of {list(window.spans)} does not fit in {list(spatial)}")
+    padded = tuple(before + size + after for size, (before, after) in zip(spatial, window.pads(spatial)))
+    starts = offsets = as_value(0, INT64)
+    for axis in range(len(spatial)):
+        starts = starts[..., None] * padded[axis] + arange(0, output[axis]) * window.strides[axis]
+        offsets = offsets[..., None] * padded[axis] + arange(0, window.size[axis]) * window.dilations[axis]
+    return starts[..., None] + reshape(offsets, [dims.product(window.size)]), padded
+
+
+def _patches(x: Value, window: Window, fill: int = 0) -> Value:
+    """Shaped [batch, *output, taps, channels]. One gather writes them in that order."""
+    places, padded = _places(window, x.shape[1:-1])
+    pixels = reshape(_padded(x, window, fill), [x.shape[0], dims.product(padded), x.shape[-1]])
+    return gather(pixels, places, 1, trusted=True)
+
+
 def image_patches(x: Value, window: Window) -> Value:
     """The pixels under each window, row by row, as channels. Padding is 0."""
-    rows, columns = window.output(x.shape[1:-1])
-    padded = _padded(x, window)
-    batch, height, width, channels = padded.shape
-    ys, xs = (
-        arange(0, count)[:, None] * stride + arange(0, size) * dilation
-        for count, size, stride, dilation in zip((rows, columns), window.size, window.strides, window.dilations)
-    )
-    # One gather writes the result in its final order.
-    places = (ys * width)[:, None, :, None] + xs[:, None]
-    picked = gather(reshape(padded, [batch, height * width, channels]), places, 1, trusted=True)
-    return reshape(picked, [batch, rows, columns, dims.product(window.size) * channels])
+    patches = _patches(x, window)
+    return reshape(patches, [*patches.shape[:-2], dims.product(patches.shape[-2:])])
+
+
+def filter_window(size: Shape, strides: Sequence[int], padding: Padding, dilations: Sequence[int]) -> Window:
+    """A window whose size may be symbolic. No layer takes one, but the recipes below do."""
+    require(vector(size) > 0, "the filter must not be empty")
+    return sliding_window([1] * len(size), strides, padding, dilations).replace(size=size)
+
+
+def conv_by_patches(x: Value, weights: Value, window: Window) -> Value:
+    require_shape(x.shape[-1:], weights.shape[-2:-1], "the number of channels")
+    return matmul(image_patches(x, window), reshape(weights, [dims.product(weights.shape[:-1]), weights.shape[-1]]))
+
+
+def conv_transpose_by_patches(x: Value, weights: Value, shape: Shape, window: Window) -> Value:
+    """The gradient of `conv_by_patches` for an input of `shape`."""
+    (batch, *spatial, channels), outputs = shape, weights.shape[-1]
+    places, padded = _places(window, shape[1:-1])
+    expected = [batch, *window.output(shape[1:-1]), outputs, weights.shape[-2]]
+    require_shape([*x.shape, channels], expected, "the input's shape and the channels of the output")
+    products = matmul(x, reshape(weights, [dims.product(weights.shape[:-1]), outputs]), transpose_b=True)
+    count = dims.product(places.shape)
+    updates = move_axis(reshape(products, [batch, count, channels]), 0, 1)
+    sums = scatter("add", full([dims.product(padded), batch, channels], 0, x.dtype), reshape(places, [count]), updates)
+    crops = (slice(before, before + size) for size, (before, _) in zip(spatial, window.pads(shape[1:-1])))
+    return reshape(move_axis(sums, 1, 0), [batch, *padded, channels])[:, *crops]
+
+
+def dilate(x: Value, weights: Value, window: Window) -> Value:
+    """Greyscale dilation: the largest sum of a pixel and its weight. `weights` is [*size, channels]."""
+    require_shape(weights.shape[-1:], x.shape[-1:], "the depth of the filter")
+    inside = _patches(_pixel_numbers(x.shape[1:-1]), window, fill=-1) >= 0
+    sums = _patches(x, window) + reshape(weights, [dims.product(window.size), weights.shape[-1]])
+    return reduce("max", select(inside, sums, lowest_finite(x.dtype)), [-2])
 
 
 def max_pool_with_argmax(x: Value, window: Window) -> tuple[Value, Value]:
@@ -57,16 +104,6 @@ def max_pool_with_argmax(x: Value, window: Window) -> tuple[Value, Value]:
         better = (number >= 0) & ((place < 0) | (best < value))
         best, place = select(better, value, best), select(better, number, place)
     return best, place
-
-
-def dilate(x: Value, weights: Value, window: Window) -> Value:
-    """Greyscale dilation: the largest sum of a pixel and its weight. `weights` is [*size, channels]."""
-    require_shape(weights.shape[-1:], x.shape[-1:], "the depth of the filter")
-    numbers = _taps(_pixel_numbers(x.shape[1:-1]), window, fill=-1)
-    result = lowest = as_value(lowest_finite(x.dtype), x.dtype)
-    for tap, value, number in zip(window.taps(), _taps(x, window), numbers):
-        result = maximum(result, select(number >= 0, value + weights[tap], lowest))
-    return result
 
 
 def max_along(x: Value, axis: int, size: Value, stride: Value, same: bool) -> Value:

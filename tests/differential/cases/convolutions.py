@@ -22,7 +22,7 @@ def sliding(draw, axes, explicit=False, dilations=None, pad_below_size=False):
     strides = [draw.choice([1, 1, 2, 2, 3]) for _ in size]
     if "Depthwise" in draw.op:
         strides[1] = strides[0]
-    if axes == 3 and "Backprop" not in draw.op:
+    if (axes == 3 and "Backprop" not in draw.op) or "Fused" in draw.op:
         # Past this, TensorFlow's own kernels disagree about where SAME puts the window.
         strides = [min(step, k + 1) for step, k in zip(strides, size)]
     rates = [draw.int(1, 3) for _ in size] if dilations and draw.chance(0.4) else [1] * axes
@@ -47,6 +47,11 @@ def batch(draw):
     return 0 if draw.chance(0.06) else draw.int(1, 3)
 
 
+def as_filter(draw, weights):
+    """Mostly a constant, and sometimes an input whose very size is unknown."""
+    return weights if draw.chance(0.25) else draw.argument(weights)
+
+
 def channels(draw):
     """ONNX Runtime has other kernels for multiples of 16."""
     return draw.choice([1, 2, 3, 4, 5, 16])
@@ -64,7 +69,7 @@ def convolution(draw):
         window.attributes["batch_dims"] = len(batches)
     x = draw.array([*batches, *window.input, inputs * groups], dtype)
     weights = draw.array([*window.size, inputs, outputs * groups], dtype)
-    return {"input": x, "filter": draw.argument(weights), **window.attributes}
+    return {"input": x, "filter": as_filter(draw, weights), **window.attributes}
 
 
 @cases("Conv2DBackpropInput", "Conv3DBackpropInputV2", "DepthwiseConv2dNativeBackpropInput")
@@ -76,7 +81,7 @@ def transposed_convolution(draw):
     sizes = window.input if draw.op == "Conv2DBackpropInput" and draw.chance(0.3) else [count, *window.input, inputs]
     return {
         "input_sizes": draw.argument(sizes, "int32"),
-        "filter": draw.argument(draw.array([*window.size, inputs, outputs], dtype)),
+        "filter": as_filter(draw, draw.array([*window.size, inputs, outputs], dtype)),
         "out_backprop": draw.array([count, *window.output, outputs * inputs if "Depth" in draw.op else outputs], dtype),
         **window.attributes,
     }
@@ -88,7 +93,7 @@ def fused_convolution(draw):
     mode = draw.choice(["REFLECT", "SYMMETRIC"])
     pads = [[draw.int(0, min(size - (mode == "REFLECT"), 3)) for _ in "ab"] for size in window.input]
     case = {"paddings": draw.argument([[0, 0], *pads, [0, 0]], "int32"), "mode": mode, **window.attributes}
-    case["filter"] = draw.argument(draw.array([*window.size, inputs, draw.int(1, 4)], dtype))
+    case["filter"] = as_filter(draw, draw.array([*window.size, inputs, draw.int(1, 4)], dtype))
     spatial = window.input
     if "Resize" in draw.op:
         case |= {"size": draw.argument(spatial, "int32"), "resize_align_corners": draw.chance()}
@@ -119,7 +124,7 @@ def pool(draw):
 def dilation(draw):
     window, dtype, depth = sliding(draw, 2, dilations="rates"), draw.choice(MOSTLY_FLOAT32), draw.int(1, 4)
     x = draw.array([batch(draw), *window.input, depth], dtype)
-    return {"input": x, "filter": draw.argument(draw.array([*window.size, depth], dtype)), **window.attributes}
+    return {"input": x, "filter": as_filter(draw, draw.array([*window.size, depth], dtype)), **window.attributes}
 
 
 @cases("ExtractImagePatches")

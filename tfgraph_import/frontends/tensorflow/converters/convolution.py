@@ -16,17 +16,28 @@ from tfgraph_import.layers.binary import equal, maximum, select
 from tfgraph_import.layers.checks import require, require_shape
 from tfgraph_import.layers.convolution import Padding, conv, conv_transpose, depthwise_conv, grouped_filter
 from tfgraph_import.layers.operands import as_value, check_rank
-from tfgraph_import.layers.shape import arange, reshape, vector
+from tfgraph_import.layers.shape import arange, as_dims, reshape, vector
 from tfgraph_import.layers.slicing import gather
 from tfgraph_import.layers.unary import cast
 from tfgraph_import.recipes.resize import resize
+from tfgraph_import.recipes.windows import conv_by_patches, conv_transpose_by_patches, filter_window
 
 Sliding = tuple[list[int], Padding, list[int]]
 """Strides, padding and dilations."""
 
 
+def _conv(x: Value, weights: Value, sliding: Sliding) -> Value:
+    *size, inputs, _ = weights.shape
+    channels = x.shape[-1]
+    if channels != inputs and not dims.is_static((*size, inputs, channels)):
+        weights = _dense_filter(weights, channels)
+    if dims.is_static(tuple(size)):
+        return conv(x, weights, *sliding)
+    return conv_by_patches(x, weights, filter_window(tuple(size), *sliding))
+
+
 def _dense_filter(weights: Value, channels: dims.Dim) -> Value:
-    """Only a run can tell how many groups there are, so write the filter out in full, with zeros between groups."""
+    """A filter that may be grouped, written out in full with zeros between groups. This works for symbolic sizes."""
     inputs, outputs = (as_value(size, INT64) for size in weights.shape[-2:])
     groups = maximum(channels // inputs, 1)
     message = (
@@ -43,15 +54,22 @@ def _plain(layout: Layout, x: Value, weights: Value, sliding: Sliding) -> Value:
     check_rank(weights, layout.rank, "the filter")
     batch = x.shape[: max(x.rank - layout.rank + 1, 0)]
     images = layout.to_last(reshape(x, [dims.product(batch), *x.shape[len(batch) :]]))
-    channels = images.shape[-1]
-    if channels != weights.shape[-2] and not dims.is_static((channels, weights.shape[-2])):
-        weights = _dense_filter(weights, channels)
-    result = layout.back(conv(images, weights, *sliding))
+    result = layout.back(_conv(images, weights, sliding))
     return reshape(result, [*batch, *result.shape[1:]])
 
 
 def _depthwise(layout: Layout, x: Value, weights: Value, sliding: Sliding) -> Value:
-    return layout.back(depthwise_conv(layout.to_last(x), weights, *sliding))
+    images = layout.to_last(x)
+    check_rank(weights, layout.rank, "the filter")
+    if dims.is_static(weights.shape[:-1]):
+        return layout.back(depthwise_conv(images, weights, *sliding))
+    require_shape(images.shape[-1:], weights.shape[-2:-1], "the number of channels")
+    return layout.back(_conv(images, _dense_depthwise(weights), sliding))
+
+
+def _dense_depthwise(weights: Value) -> Value:
+    *size, channels, multiplier = weights.shape
+    return _dense_filter(reshape(weights, [*size, 1, channels * multiplier]), channels)
 
 
 def _transposed(
@@ -65,12 +83,15 @@ def _transposed(
     elif layout.channels == 1:
         require_shape(sizes.shape, [layout.rank], "the length of the input sizes")
         sizes = gather(sizes, layout.order)
-    return layout.back(conv_transpose(images, weights, sizes, *sliding, groups))
+    if dims.is_static(weights.shape[:-2]):
+        return layout.back(conv_transpose(images, weights, sizes, *sliding, groups))
+    shape, window = tuple(as_dims(sizes, "the input sizes")), filter_window(weights.shape[:-2], *sliding)
+    return layout.back(conv_transpose_by_patches(images, weights, shape, window))
 
 
 def _depthwise_transposed(layout: Layout, sizes: Value, weights: Value, x: Value, sliding: Sliding) -> Value:
     check_rank(weights, layout.rank, "the filter")
-    grouped, groups = grouped_filter(weights)
+    grouped, groups = grouped_filter(weights) if dims.is_static(weights.shape[:-1]) else (_dense_depthwise(weights), 1)
     strides, padding, _ = sliding
     # TensorFlow's kernel for this op takes no notice of its dilations.
     return _transposed(layout, sizes, grouped, x, (strides, padding, [1, 1]), groups)
@@ -171,9 +192,10 @@ def conv_any(
 def pad_and_conv(x: Value, paddings: Value, weights: Value, *, mode: str, strides: Ints, padding: str) -> Value:
     layout = Layout("NHWC")
     check_rank(x, 4)
+    check_rank(weights, 4, "the filter")
     padded = mirror_pad(x, paddings, mode=mode)
     require_shape(padded.shape[::3], [x.shape[0], weights.shape[-2]], "the batch and channels after padding")
-    return conv(padded, weights, layout.spatial(strides, "strides"), padding)
+    return _conv(padded, weights, (layout.spatial(strides, "strides"), padding, [1, 1]))
 
 
 @converter("FusedResizeAndPadConv2D")

@@ -10,7 +10,7 @@ from tfgraph_import.frontends.tensorflow.registry import converter
 from tfgraph_import.graph.graph import Value
 from tfgraph_import.graph.types import INT64, DType, Ints
 from tfgraph_import.layers.checks import require, require_shape
-from tfgraph_import.layers.operands import check_rank, static_size
+from tfgraph_import.layers.operands import check_rank
 from tfgraph_import.layers.pool import pool
 from tfgraph_import.layers.reduce import reduce
 from tfgraph_import.layers.shape import arange, reshape, vector
@@ -97,8 +97,8 @@ def max_pool_with_argmax(
 @converter("Dilation2D")
 def dilation_2d(x: Value, weights: Value, *, strides: Ints, rates: Ints, padding: str) -> Value:
     check_rank(weights, 3, "the filter")
-    size = [static_size(side, "the filter's size") for side in weights.shape[:2]]
-    return windows.dilate(x, weights, _window(Layout("NHWC"), (1, *size, 1), strides, padding, rates=rates))
+    sliding = Layout("NHWC").sliding(strides, padding, (), rates)
+    return windows.dilate(x, weights, windows.filter_window(weights.shape[:2], *sliding))
 
 
 @converter("ExtractImagePatches")
