@@ -184,6 +184,15 @@ def test_chains_of_casts_lose_what_each_loses():
     check(build, np.int64([-1, 0, 300, -70000, 2**40 + 1, 2**53 + 1]), symbolic=[False])
 
 
+def test_a_complex_number_is_true_by_its_real_part():
+    check(lambda a, b: raw.Cast(x=tf.complex(a, b), DstT=tf.bool), np.float32([0, 0, 1]), np.float32([0, 1, 0]))
+
+
+def test_a_divided_size_stays_known():
+    network = check(lambda x: tf.zeros([raw.Div(x=tf.shape(x)[0] * 4, y=2)]), floats(3), symbolic=[True])
+    assert "binary" not in {layer.kind for layer in network.layers}
+
+
 def test_bfloat16_arithmetic():
     def build(a, b):
         a, b = tf.cast(a, tf.bfloat16), tf.cast(b, tf.bfloat16)

@@ -9,6 +9,7 @@ import numpy as np
 
 from tfgraph_import.graph import dims
 from tfgraph_import.graph.builder import apply
+from tfgraph_import.graph.dims import Dim
 from tfgraph_import.graph.graph import Layer, Value
 from tfgraph_import.graph.lowering import Wire, Writer
 from tfgraph_import.graph.types import BOOL, Array, TensorType
@@ -27,6 +28,12 @@ def _nonzero(a: Array, b: Array) -> Array:
 def _divide(a: Array, b: Array) -> Any:
     """Integers round toward zero."""
     return (a - np.fmod(a, _nonzero(a, b))) // b if a.dtype.kind in "iu" else a / b
+
+
+def _divide_dims(a: Dim, b: Dim) -> Dim:
+    if not (dims.at_least(a, 0) and dims.at_least(b, 1)):
+        raise dims.Undecided
+    return a // b
 
 
 def _floor_divide(a: Array, b: Array) -> Any:
@@ -86,7 +93,7 @@ BINARY: dict[str, Function] = {
     "add": Function("iufc", np.add, "Add", on_dims=operator.add),
     "sub": Function("iufc", np.subtract, "Sub", on_dims=operator.sub),
     "mul": Function("iufc", np.multiply, _lower_multiply, on_dims=operator.mul),
-    "div": Function("iufc", _divide, _lower_divide),
+    "div": Function("iufc", _divide, _lower_divide, on_dims=_divide_dims),
     "floor_div": Function("iuf", _floor_divide, _lower_floor_divide, on_dims=operator.floordiv),
     "mod": Function("iuf", lambda a, b: np.fmod(a, _nonzero(a, b)), _lower_mod),
     "floor_mod": Function("iuf", lambda a, b: np.mod(a, _nonzero(a, b)), _lower_floor_mod, on_dims=operator.mod),

@@ -44,7 +44,7 @@ class Bitcast(Layer):
 
 
 def _regrouped(w: Writer, bits: Wire, rank: int, before: int, after: int) -> Wire:
-    shifts = np.arange(0, 8 * max(before, after), 8 * min(before, after), np.uint64)
+    shifts = np.arange(0, 8 * max(before, after), 8 * min(before, after), dtype=np.uint64)
     if before > after:
         return w.cast(w.op("BitShift", w.op("Unsqueeze", bits, [rank]), shifts, direction="RIGHT"), f"u{after}")
     placed = w.op("BitShift", bits, shifts, direction="LEFT")
@@ -70,7 +70,8 @@ def _bits_of(w: Writer, x: Wire) -> Wire:
     field = field - w.cast((size < w.op("Gather", powers, field)) & (field > 1), INT64)
     significand = w.cast(w.op("Min", size / w.op("Gather", powers, field), 2) * 2.0**fraction, INT64)
     sign = w.cast(has_sign_bit(wide), INT64) * -(2 ** (8 * x.dtype.itemsize - 1))
-    return (field - 1) * 2**fraction + significand + sign
+    bits: Wire = (field - 1) * 2**fraction + significand + sign
+    return bits
 
 
 def _float_from(w: Writer, bits: Wire, dtype: DType) -> Wire:

@@ -78,7 +78,7 @@ def _in_chunks(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
 
 
 @_in_chunks
-def erf(x: Array) -> Array:
+def erf(x: Array) -> Any:
     z = np.abs(x)
     return np.where(z < _SERIES_LIMIT, _series(x), np.copysign(1 - _tail(z, np.exp), x))
 
@@ -97,5 +97,5 @@ def lower_erf(w: Writer, x: Wire) -> Wire:
 
 def lower_erfc(w: Writer, x: Wire) -> Wire:
     """1 - Erf would keep no digit of a small result."""
-    tail = _tail(w.op("Abs", x), lambda y: w.op("Exp", y))
-    return w.where(x < 0, 2 - tail, tail)
+    sign = w.op("Sign", x)
+    return w.op("Add", 1 - sign, sign * _tail(w.op("Abs", x), lambda y: w.op("Exp", y)))

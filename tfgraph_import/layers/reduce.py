@@ -59,7 +59,7 @@ def _lower_extreme(op: str, w: Writer, x: Wire, axes: list[int]) -> Wire:
         return w.op(op, w.cast(x, np.uint8), axes) > 0
     if x.dtype.kind == "f":
         # ONNX Runtime skips NaN. A sum of magnitudes is NaN just if one of them is.
-        total = w.op("ReduceL1", x, axes)
+        total = w.op("ReduceSum", w.op("Abs", x), axes)
         return w.where(w.op("IsNaN", total), total, w.op(op, x, axes))
     if x.dtype == np.int16:
         # Over no elements, the wider kernel gives the limit of its own dtype.
@@ -200,7 +200,7 @@ class Cumulative(Layer):
     def lower(self, w: Writer, x: Wire) -> Wire:
         held, axis = w.stored(x, x.layout), x.axis(self.axis)
         if self.op == "sum":
-            flags = {"exclusive": int(self.exclusive), "reverse": int(self.reverse)}
+            flags: dict[str, Any] = {"exclusive": int(self.exclusive), "reverse": int(self.reverse)}
             return w.op("CumSum", held, np.array(axis, INT64), **flags).laid_out(x.layout)
 
         def in_direction(y: Wire) -> Wire:

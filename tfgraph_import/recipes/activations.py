@@ -45,7 +45,7 @@ def hard_swish(x: Value) -> Value:
 
 @_rounded_once
 def selu(x: Value) -> Value:
-    return select(x < 0, unary("elu", minimum(x, 0)) * SELU_ALPHA, x) * SELU_SCALE
+    return (unary("relu", x) + unary("elu", minimum(x, 0)) * SELU_ALPHA) * SELU_SCALE
 
 
 @_rounded_once
