@@ -88,9 +88,10 @@ def product(x: Array, axes: Ints, own: Encoding, out: Encoding) -> Any:
     return fixed.rescale_wide(first, share)
 
 
-def l2_normalize(x: Array) -> Any:
+def l2_normalize(x: Array, signed: bool) -> Any:
     """In steps of 1/128."""
-    return fixed.scale(128 * x, *fixed.inverse_sqrt((x * x).sum(-1, keepdims=True)))
+    fraction, exponent = fixed.inverse_sqrt((x * x).sum(-1, keepdims=True))
+    return fixed.scale(x, fraction, exponent + 7) if signed else fixed.scale(128 * x, fraction, exponent)
 
 
 def softmax(x: Array, step: float, bits: int, log: bool) -> Any:

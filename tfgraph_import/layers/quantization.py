@@ -108,7 +108,8 @@ def emit_flipped(w: Writer, x: Wire) -> Wire:
     if x.constant is not None:
         return w.constant(flipped(x.constant)).laid_out(x.layout)
     # Both the sum and the cast wrap around.
-    return w.cast(w.cast(x.laid_out(None), UINT8) + 128, UINT8 if x.dtype == INT8 else INT8).laid_out(x.layout)
+    moved = w.shared(("flipped", x.slot), lambda: w.cast(x.laid_out(None), UINT8) + 128)
+    return w.cast(moved, UINT8 if x.dtype == INT8 else INT8).laid_out(x.layout)
 
 
 class Quantize(Layer):

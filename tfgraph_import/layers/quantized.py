@@ -219,7 +219,7 @@ class QuantizedReduction(Quantized):
             case Softmax(log=log):
                 steps = kernels.softmax(steps, self.beta * float(own.scale), 8 * self.dtype.itemsize, log)
             case None:
-                steps = kernels.l2_normalize(steps)
+                steps = kernels.l2_normalize(steps, x.dtype == INT8)
         return out.stored(steps, self.limits)
 
     def lower(self, w: Writer, x: Wire) -> Wire:

@@ -28,7 +28,7 @@ from tfgraph_import.recipes.random import multinomial, random_normal
 from tfgraph_import.recipes.searching import bucketize
 from tfgraph_import.recipes.shapes import select_rows
 
-_UNARY = {op.upper(): op for op in ("abs", "neg", "sign", "floor", "ceil", "round", "sqrt", "exp", "log", "sin", "cos")}
+_UNARY = {op.upper(): op for op in ("abs", "sign", "floor", "ceil", "round", "sqrt", "exp", "log", "sin", "cos")}
 _UNARY |= {"TANH": "tanh", "LOGISTIC": "sigmoid", "ELU": "elu", "LOGICAL_NOT": "not"}
 _BINARY = {op.upper(): op for op in ("add", "sub", "mul", "div", "pow", "floor_div", "floor_mod", "atan2")}
 _BINARY |= {"LOGICAL_AND": "and", "LOGICAL_OR": "or", "BITWISE_XOR": "xor", "RIGHT_SHIFT": "right_shift"}
@@ -46,6 +46,7 @@ for _op in RANGES:
 for _op in "MAXIMUM", "MINIMUM":
     builtin(_op, takes="moves")(partial(binary, _op.lower()))
 
+builtin("NEG", takes="moves")(operator.neg)
 builtin("SQUARE")(lambda x: x * x)
 builtin("SQUARED_DIFFERENCE")(lambda a, b: (gap := a - b) * gap)
 builtin("RSQRT")(lambda x: 1 / unary("sqrt", x))

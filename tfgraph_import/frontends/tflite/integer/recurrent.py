@@ -68,6 +68,8 @@ def lstm(
         raise UnsupportedError("an integer LSTM must have int8 inputs, 16-bit gates and no layer normalisation")
     shown, cells = (_state_encoding(call, variable) for variable in inputs[17:19])
     hidden, point = _encoding(call, call.operator.intermediates[4]), -round(math.log2(cells.scale))
+    # LiteRT negates this zero point where a projection follows.
+    hidden = hidden._replace(dtype=INT8, zero=-hidden.zero if weights.projection else hidden.zero)
     if not 9 <= point <= 15:
         raise ModelError(f"the cell state's scale must be a power of two from 2^-15 to 2^-9, not {cells.scale}")
     sigmoid, tanh, cell_tanh = _table(fixed.logistic, 3), _table(fixed.tanh, 3), _table(fixed.tanh, 15 - point)
@@ -90,7 +92,7 @@ def lstm(
         cell = _saturated(shift_right(kept * cell, 15) + shift_right(taken * _looked_up(tanh, totals[-2]), 30 - point))
         cell = _clipped(cell, cell_clip, cells)
         product = opened(gates[-1], totals[-1], cell) * _looked_up(cell_tanh, cell)
-        output = stored(rescale(product, np.float32(2.0**-30 / float(hidden.scale))), hidden._replace(dtype=INT8))
+        output = stored(rescale(product, np.float32(2.0**-30 / float(hidden.scale))), hidden)
         if weights.projection:
             sums = _sums(cast(output, INT64) - hidden.zero, weights.projection, weights.projection_bias)
             factor = encoding_of(weights.projection).scale * hidden.scale / shown.scale

@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 
 from tfgraph_import.frontends.tflite.call import RANGES, Call
-from tfgraph_import.frontends.tflite.registry import BUILTINS, integer_version
-from tfgraph_import.graph.builder import constant
+from tfgraph_import.frontends.tflite.registry import integer_version
+from tfgraph_import.graph.builder import apply
 from tfgraph_import.graph.graph import Value
 from tfgraph_import.graph.types import FLOAT32, FLOAT64, INT64, Array
 from tfgraph_import.layers import fixed_point as fixed
 from tfgraph_import.layers.checks import require
-from tfgraph_import.layers.quantization import INT16, Encoding, encoding_of, lookup
+from tfgraph_import.layers.error_function import erfc
+from tfgraph_import.layers.quantization import INT16, Encoding, Quantize, dequantize, encoding_of, lookup
+from tfgraph_import.recipes import activations
 
 _SIGMOID_EXCESS = (
     "01101010111111111111111111112211121211111112111111111111111111111011101011111111111110"
@@ -55,21 +57,43 @@ def _sampled(x: Value, call: Call, function: Callable[[Array], Array], *like: st
     return tabulated(x, out, fixed.round_away(np.clip(scaled, -(2.0**20), 2.0**20)), *like)
 
 
-def _in_float32(call: Call, reals: Array) -> Any:
-    """The builtin's own float function, rounded once, as C's library functions are."""
-    (result,) = BUILTINS[call.operator.op](call, [constant(reals, FLOAT64)])
-    return result.constant.astype(FLOAT32)
+def _rounded_once(function: Callable[[Array], Any], x: Array) -> Any:
+    """As C's float functions are. NumPy's own can be a bit further off, and differ between processors."""
+    return function(x.astype(FLOAT64)).astype(FLOAT32)
 
 
-@integer_version("EXP", "ELU", "GELU")
-def sampled(x: Value, *, call: Call) -> Value:
-    return _sampled(x, call, partial(_in_float32, call))
+@integer_version("EXP")
+def exp(x: Value, *, call: Call) -> Value:
+    return _sampled(x, call, partial(_rounded_once, np.exp))
+
+
+@integer_version("ELU")
+def elu(x: Value, *, call: Call) -> Value:
+    return _sampled(x, call, lambda t: np.where(t < 0, _rounded_once(np.expm1, t), t))
+
+
+@integer_version("GELU")
+def gelu(x: Value, *, approximate: bool = False, call: Call) -> Value:
+    def twice_the_share(t: Array) -> Any:
+        if approximate:
+            return 1 + _rounded_once(np.tanh, math.sqrt(2 / math.pi) * (t + 0.044715 * t * t * t))
+        return _rounded_once(erfc, t * -math.sqrt(0.5))
+
+    return _sampled(x, call, lambda t: 0.5 * t * twice_the_share(t))
 
 
 @integer_version("LOG")
 def log(x: Value, *, call: Call) -> Value:
     lowest = np.float32(call.out.limits[0] - call.out.zero) * call.out.scale
-    return _sampled(x, call, lambda reals: np.where(reals > 0, _in_float32(call, reals), lowest))
+    return _sampled(x, call, lambda t: np.where(t > 0, _rounded_once(np.log, t), lowest))
+
+
+@integer_version("SQRT")
+def sqrt(x: Value, *, call: Call) -> Value:
+    own = encoding_of(x)
+    require(x >= own.zero, "the input must not be negative")
+    roots = np.sqrt(np.maximum(own.steps(), 0).astype(FLOAT32) * own.scale)
+    return tabulated(x, call.out, np.trunc(roots / call.out.scale))
 
 
 @integer_version("RSQRT")
@@ -87,8 +111,10 @@ def rsqrt(x: Value, *, call: Call) -> Value:
 @integer_version("LOGISTIC", "TANH")
 def squashing(x: Value, *, call: Call) -> Value:
     tanh = call.operator.op == "TANH"
+    if x.dtype != INT16 and tanh:
+        return _sampled(x, call, partial(_rounded_once, np.tanh), "Tanh")
     if x.dtype != INT16:
-        return _sampled(x, call, partial(_in_float32, call), "Tanh" if tanh else "Sigmoid")
+        return _sampled(x, call, lambda t: 1 / (1 + _rounded_once(np.exp, -t)), "Sigmoid")
     own = encoding_of(x)
     factor, places, power = float(own.scale) * 4096 * 3, 0, math.log2(own.scale) + 12
     if abs(power - round(power)) < 1e-3 and round(power) in (0, int(tanh)):
@@ -132,7 +158,7 @@ def hard_swish(x: Value, *, call: Call) -> Value:
     """In 16-bit fixed point: the input on the output's scale, times a ramp from 0 to 1."""
     own, out = encoding_of(x), call.out
     if own.dtype == INT16:
-        return tabulated(x, out, fixed.round_away(_in_float32(call, own.steps() * own.scale) / out.scale))
+        return apply(Quantize(out.dtype, out.quantization), activations.hard_swish(dequantize(x)))
     fine, fine_scale = own.steps() << 7, own.scale / 128
     fraction, exponent = fixed.split_multiplier(fine_scale / np.float32(3 / 32768))
     ramp = fixed.multiply(fixed.shift_left(fine, max(exponent - 1, 0), 16), fixed.short_fraction(fraction), 16)
