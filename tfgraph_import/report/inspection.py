@@ -26,9 +26,7 @@ from tfgraph_import.report.layers import (
     ends_table,
     layer_rows,
     layers_table,
-    number,
     shape_text,
-    total_macs,
 )
 from tfgraph_import.report.survey import Box, Survey, program_boxes, survey_program
 from tfgraph_import.report.text import byte_size, counted, shortened
@@ -56,7 +54,8 @@ class Inspection(Displayed):
     training_flags: list[str]
     parameters: int
     parameter_bytes: int
-    macs: int | str | None
+    macs: int | None
+    macs_complete: bool
     ops: dict[str, int]
     all_ops: dict[str, int]
     unsupported_ops: dict[str, int]
@@ -92,7 +91,8 @@ class Inspection(Displayed):
     def blocks(self) -> Iterator[Block]:
         yield Line(f"{self.source or 'The model'}: {_FORMATS[self.format]}", "bold")
         size = f"{counted(self.parameters, 'parameter')} ({byte_size(self.parameter_bytes)})"
-        yield Line(f"{size}, {number(self.macs)} multiply-accumulates" if self.macs else size)
+        macs = f"{'' if self.macs_complete else 'at least '}{counted(self.macs or 0, 'multiply-accumulate')}"
+        yield Line(f"{size}, {macs}" if self.macs else size)
         rows = [(key, *map(_listed, sides.values())) for key, sides in self.signatures.items()]
         yield Table(("Signature", "Inputs", "Outputs"), rows)
         yield ends_table("Input", self.inputs, dict.fromkeys(self.training_flags, "training flag"))
@@ -147,7 +147,7 @@ def inspect(
     with applying(limits):
         model = read_model(source, checkpoint=checkpoint, tags=tags)
         survey, request, program, problem = _examined(model, request)
-    state = []
+    state, rows = [], layer_rows(program.graph) if program else []
     if program:
         network = Network(program)
         survey.inputs = [End.of(*item) for item in network.inputs.items()]
@@ -171,7 +171,8 @@ def inspect(
         training_flags=suggestion.training_flags(survey.inputs),
         parameters=survey.parameters,
         parameter_bytes=survey.parameter_bytes,
-        macs=total_macs(program.graph) if program else None,
+        macs=sum(row.macs or 0 for row in rows) if program else None,
+        macs_complete=bool(program) and all(row.macs == 0 or (row.macs and not row.depth) for row in rows),
         ops=_ranked(survey.ops),
         all_ops=_ranked(survey.all_ops),
         unsupported_ops={} if program else _ranked(survey.unsupported),
@@ -179,7 +180,7 @@ def inspect(
         problem=problem,
         command=suggestion.command(path, request, location),
         command_imports=program is not None,
-        layers=list(layer_rows(program.graph)) if layers and program else None,
+        layers=rows if layers and program else None,
         _boxes=program_boxes(program) if program else survey.boxes,
         _paths=model.paths,
     )
@@ -201,7 +202,8 @@ def _examined(
         survey, request, found, _ = _examined(model, request._replace(signature=next(iter(survey.signatures))))
         return survey, request, found, problem
     searched = None if survey.unsupported else suggestion.search(partial(convert_model, model), request, survey.inputs)
-    return survey, *(searched or (request, None)), problem
+    request, found = searched or (request, None)
+    return survey, request, found, problem
 
 
 def _surveyed(model: TensorFlowModel | RawModel, request: Request) -> Survey:

@@ -1,6 +1,7 @@
 """A network's ends and layers as rows."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -10,11 +11,13 @@ from tfgraph_import.graph.dims import Dim
 from tfgraph_import.graph.graph import Graph, Layer, Node, Value
 from tfgraph_import.graph.record import Record
 from tfgraph_import.graph.types import Array, Quantization, kind_of
+from tfgraph_import.layers.window import Window
 from tfgraph_import.network import Network, TensorInfo
 from tfgraph_import.report.display import Block, Displayed, Line, Table, plain
 from tfgraph_import.report.text import byte_size, counted, shortened
 
 _MOST_LAYERS_SHOWN = 40
+_AUTOMATIC_SYMBOL = r"unknown__|_dim\d"
 
 
 class End(NamedTuple):
@@ -28,7 +31,7 @@ class End(NamedTuple):
 
     @staticmethod
     def of(name: str, info: TensorInfo) -> "End":
-        quantization = info.quantization and info.quantization.attributes
+        quantization = info.quantization.attributes if info.quantization else None
         return End(name, info.dtype.name, info.shape, quantization, info.optional)
 
 
@@ -38,8 +41,8 @@ class LayerRow(NamedTuple):
     attributes: str
     outputs: list[End]
     parameters: int
-    macs: int | str
-    """Multiply-accumulates in one run of it: an expression where sizes are symbolic."""
+    macs: int | None
+    """Multiply-accumulates in one run of it, with an open batch taken as 1. None if they depend on another size."""
     depth: int
     """How many branches and loops it lies in."""
 
@@ -65,20 +68,22 @@ def multiply_accumulates(node: Node) -> Dim:
     return dims.product([*(result if kind == "conv" else x), *weights[:-1]])
 
 
-def total_macs(graph: Graph) -> int | str:
-    """A loop's body counts once."""
-    return _spelled(sum(map(multiply_accumulates, graph.walk())))
+def layer_rows(graph: Graph) -> list[LayerRow]:
+    """The layers of a branch or loop follow it."""
+    batches = {str(x.shape[0]): 1 for x in graph.inputs if x.rank > 1 and dims.is_symbol(x.shape[0])}
 
+    def rows(graph: Graph, depth: int) -> Iterator[LayerRow]:
+        for node in graph.nodes:
+            weights = ((x.constant, bool(x.type.quantization)) for x in node.inputs if x.constant is not None)
+            count = sum(x.size for x, quantized in weights if is_parameter(x.dtype, x.shape, quantized))
+            outputs = [End.of(node.name, TensorInfo.of(x)) for x in node.outputs]
+            macs = multiply_accumulates(node)
+            known = dims.evaluate(macs, batches) if isinstance(macs, int) or macs.symbols <= batches.keys() else None
+            yield LayerRow(node.name, node.layer.kind, _settings(node.layer), outputs, count, known, depth)
+            for subgraph in node.layer.subgraphs:
+                yield from rows(subgraph, depth + 1)
 
-def layer_rows(graph: Graph, depth: int = 0) -> Iterator[LayerRow]:
-    for node in graph.nodes:
-        weights = (x for x in node.inputs if x.constant is not None)
-        count = sum(x.constant.size for x in weights if is_parameter(x.dtype, x.shape, bool(x.type.quantization)))  # type: ignore[union-attr]
-        outputs = [End.of(node.name, TensorInfo.of(x)) for x in node.outputs]
-        macs = _spelled(multiply_accumulates(node))
-        yield LayerRow(node.name, node.layer.kind, _settings(node.layer), outputs, count, macs, depth)
-        for subgraph in node.layer.subgraphs:
-            yield from layer_rows(subgraph, depth + 1)
+    return list(rows(graph, 0))
 
 
 def describe_layer(layer: Layer) -> str:
@@ -86,36 +91,31 @@ def describe_layer(layer: Layer) -> str:
 
 
 def _settings(record: Record) -> str:
-    """The attributes that are not at their defaults."""
+    """The attributes that are not at their defaults, without subgraphs and quantisation."""
     parts = []
     for name, value in record.attributes.items():
-        if isinstance(value, Graph | Quantization) or (
-            hasattr(type(record), name) and value == getattr(type(record), name)
-        ):
+        members = value if isinstance(value, tuple) else (value,)
+        is_default = hasattr(type(record), name) and value == getattr(type(record), name)
+        if is_default or any(isinstance(member, Graph | Quantization) for member in members):
             continue
         if isinstance(value, Record):
             parts.append(describe_layer(value) if isinstance(value, Layer) else _settings(value))
-        elif not (isinstance(value, tuple) and any(isinstance(part, Quantization) for part in value)):
-            parts.append(
-                f"{name}={shortened(str(value).replace(' ', '') if isinstance(value, tuple) else str(value), 60)}"
-            )
+        elif isinstance(record, Window) and value is None:
+            parts.append(f"{name}=same")
+        elif not (isinstance(record, Window) and name != "size" and set(members) == {1}):
+            parts.append(f"{name}={shortened(str(value).replace(', ', ','), 60)}")
     return " ".join(parts)
 
 
-def _spelled(size: Dim) -> int | str:
-    return size if isinstance(size, int) else str(size)
-
-
-def number(size: int | str) -> str:
-    return f"{size:,}" if isinstance(size, int) else shortened(size, 60)
+def number(size: int | None) -> str:
+    return "?" if size is None else f"{size:,}"
 
 
 def shape_text(shape: tuple[Any, ...] | None) -> str:
-    """Sizes that depend on the data, and expressions too long to read, are shown as '?'."""
+    """A size is shown as '?' unless it is a number, or is made of names that the user gave."""
     if shape is None:
         return "unknown"
-    sizes = ["?" if dim is None or "unknown__" in str(dim) or len(str(dim)) > 48 else str(dim) for dim in shape]
-    return f"[{', '.join(sizes)}]"
+    return f"[{', '.join('?' if dim is None or re.search(_AUTOMATIC_SYMBOL, str(dim)) else str(dim) for dim in shape)}]"
 
 
 def type_text(value: Value) -> str:
@@ -142,7 +142,7 @@ def layers_table(rows: list[LayerRow]) -> Table:
             row.kind,
             ", ".join(f"{'list' if x.dtype == 'object' else x.dtype}{shape_text(x.shape)}" for x in row.outputs),
             number(row.parameters) if row.parameters else "",
-            number(row.macs) if row.macs else "",
+            number(row.macs) if row.macs != 0 else "",
             row.attributes,
         )
         for row in rows
@@ -159,10 +159,10 @@ class NetworkView(Displayed):
         self._outputs = [End.of(*item) for item in network.outputs.items()]
 
     def to_dict(self) -> dict[str, Any]:
-        return dict(plain({"inputs": self._inputs, "outputs": self._outputs, "layers": list(layer_rows(self._graph))}))
+        return dict(plain({"inputs": self._inputs, "outputs": self._outputs, "layers": layer_rows(self._graph)}))
 
     def blocks(self) -> Iterator[Block]:
-        weights, rows = parameters_of(self._graph), list(layer_rows(self._graph))
+        weights, rows = parameters_of(self._graph), layer_rows(self._graph)
         count, size = sum(math.prod(x.shape) for x in weights), byte_size(sum(x.nbytes for x in weights))
         yield Line(f"Network of {counted(len(rows), 'layer')} and {counted(count, 'parameter')} ({size})", "bold")
         yield ends_table("Input", self._inputs)

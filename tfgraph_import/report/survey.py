@@ -47,8 +47,9 @@ def program_boxes(program: Program) -> list[Box]:
     for node in program.graph.nodes:
         # Sizes come from any tensor that has them, so their edges would only clutter.
         if node.outputs and node.layer.kind != "sizes":
-            kind = getattr(node.layer, "layer", node.layer)
-            label = kind.op if isinstance(getattr(kind, "op", None), str) else kind.kind
+            layer = getattr(node.layer, "layer", node.layer)
+            op = str(getattr(layer, "op", ""))
+            label = op if op and layer.elementwise else f"{op} {layer.kind}".strip()
             inputs = [places[x] for x in node.inputs if x in places]
             if inputs or node.layer.random or node.layer.subgraphs:
                 places.update(dict.fromkeys(node.outputs, len(boxes)))

@@ -13,9 +13,8 @@ from tfgraph_import.frontends.request import Request
 from tfgraph_import.frontends.tensorflow.endpoints import resolve_endpoints
 from tfgraph_import.frontends.tensorflow.importer import Importer
 from tfgraph_import.frontends.tensorflow.input_types import PLACEHOLDERS, READERS, attribute_dtype, recorded_type
-from tfgraph_import.frontends.tensorflow.nodes import ARGUMENT, Ref, by_name, fed_name
+from tfgraph_import.frontends.tensorflow.nodes import ARGUMENT, VARIABLE_OPS, Ref, by_name, fed_name
 from tfgraph_import.frontends.tensorflow.registry import CONVERTERS
-from tfgraph_import.frontends.tensorflow.saved import VARIABLE_OPS
 from tfgraph_import.graph.types import OBJECT, DType, PartialShape
 from tfgraph_import.report.layers import End, is_parameter
 from tfgraph_import.report.survey import Box, Survey
@@ -73,7 +72,7 @@ def _input(importer: Importer, name: str, ref: Ref) -> End:
 
 
 def _typed(name: str, dtype: DType | None, shape: PartialShape | None) -> End:
-    sizes = shape and tuple(dim if dim is None or isinstance(dim, int) else str(dim) for dim in shape)
+    sizes = None if shape is None else tuple(dim if dim is None or isinstance(dim, int) else str(dim) for dim in shape)
     return End(name, None if dtype is None else "string" if dtype == OBJECT else dtype.name, sizes)
 
 
@@ -107,7 +106,7 @@ def _weights(nodes: Iterable[Any]) -> Iterator[tuple[int, int]]:
             continue
         with suppress(Error):
             dtype, shape = numpy_dtype(enum), decode_shape(proto) or ()
-            if is_parameter(dtype, shape):
+            if is_parameter(dtype, shape if node.op == "Const" else (1, *shape)):
                 yield math.prod(size or 0 for size in shape), dtype.itemsize
 
 

@@ -11,7 +11,7 @@ from tfgraph_import.archive import read_net
 from tfgraph_import.errors import FormatError, UsageError
 from tfgraph_import.feeds import FeedChecker
 from tfgraph_import.files import PathLike
-from tfgraph_import.formats.model_file import NET_MAGIC, RawModel, TensorFlowModel, read_model
+from tfgraph_import.formats.model_file import NET_MAGIC, read_model
 from tfgraph_import.frontends.request import LONE, Request, make_request
 from tfgraph_import.graph.program import Program
 from tfgraph_import.graph.types import Array

@@ -17,7 +17,7 @@ class Difference(NamedTuple):
     """The worst element of a tensor that is out of tolerance. Only `description` is set if the shapes differ."""
 
     description: str
-    index: tuple[int, ...] | None = None
+    element: tuple[int, ...] | None = None
     actual: Any = None
     expected: Any = None
     error: float = math.inf

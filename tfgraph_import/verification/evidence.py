@@ -84,23 +84,23 @@ def _is_huge(value: Value) -> bool:
 
 def _first_sound_trial(oracle: Oracle, seeder: Seeder, names: list[str]) -> Trial:
     """Tries sizes until the oracle accepts one, and at that size ranges of values until no output has a NaN."""
-    outputs = list(oracle.outputs.values())
     refusal: RunError | None = None
     for choices in seeder.attempts():
         best, best_score = None, -1
         for calls in choices:
             try:
-                results = [x for answers in oracle.answers(calls, outputs) for x in answers.values()]
+                trial = list(map(Call, calls, oracle.answers(calls, names)))
             except RunError as error:
                 refusal = refusal or error
                 continue
+            results = [call.answers[name] for call in trial for name in oracle.outputs.values()]
             score = sum(is_informative(x) + (not has_nans(x)) for x in results)
-            if score > best_score:
-                best, best_score = calls, score
             if score == 2 * len(results):
-                break
+                return trial
+            if score > best_score:
+                best, best_score = trial, score
         if best is not None:
-            return list(map(Call, best, oracle.answers(best, names)))
+            return best
     if seeder.invents:
         reason = f" ({refusal})" if refusal else ""
         raise RunError(f"{oracle.name} refused every seeded input{reason}; give real ones with feeds= or --feed")

@@ -8,14 +8,16 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from tfgraph_import.graph.graph import Value
+from tfgraph_import.graph.types import Array
 from tfgraph_import.report.display import Block, Displayed, Line, Table, plain
 from tfgraph_import.report.layers import describe_layer
 from tfgraph_import.report.text import counted, shortened
-from tfgraph_import.verification.compare import Difference
+from tfgraph_import.verification.compare import Difference, is_informative
 from tfgraph_import.verification.evidence import Evidence, Origin
 
 _MOST_LISTED = 8
-_UNSEEN = "not comparable"
+_UNSEEN = "not exposed for comparison"
+_NANS = "only NaNs"
 _CAUSES = {
     (
         "reference",
@@ -24,6 +26,10 @@ _CAUSES = {
     ("reference",): "The reference back end differs even on the oracle's own inputs to this node.",
     ("onnxruntime",): "ONNX Runtime differs, and no rounding in earlier nodes explains it.",
 }
+
+
+Outcome = Difference | str | None
+"""How a node is wrong, or why that cannot be told, or None if it is right."""
 
 
 class Check(NamedTuple):
@@ -139,7 +145,7 @@ def _table(title: str, checks: Sequence[Check]) -> Table:
 
 
 def _brief(found: Difference) -> str:
-    if found.index is None:
+    if found.element is None:
         return shortened(found.description, 80)
     return f"{found.error:.3g}{' steps' if found.unit == 'steps' else ''} (expected {found.expected:.4g})"
 
@@ -159,11 +165,16 @@ class Findings:
     def any_failed(self) -> bool:
         return bool(self._failed)
 
-    def passes(self, name: str) -> None:
-        self._passed.add(name)
+    def was_judged(self, name: str) -> bool:
+        return name in self._passed or name in self._skipped or name in self._failed
 
-    def skip(self, name: str, reason: str) -> None:
-        self._skipped.setdefault(name, reason)
+    def record(self, name: str, backend: str, outcome: Outcome, expected: Array) -> None:
+        if isinstance(outcome, Difference):
+            self.fail(name, backend, outcome)
+        elif outcome or not is_informative(expected):
+            self._skipped.setdefault(name, outcome or (_NANS if expected.size else "empty"))
+        else:
+            self._passed.add(name)
 
     def fail(self, name: str, backend: str, found: Difference) -> None:
         self._failed.setdefault(name, {}).setdefault(backend, found)
@@ -173,14 +184,13 @@ class Findings:
 
     def report(self, backends: Sequence[str]) -> Verification:
         origins = self._evidence.origins
-        names = [name for name, value in self._tensors.items() if name in origins or value.constant is None]
+        # Feeds, and constants that the oracle does not give, are nothing that was computed.
+        names = [name for name, value in self._tensors.items() if name in origins or value.node]
         checks = [self._check(name) for name in dict.fromkeys([*names, *self._failed])]
         outputs = [check for check in checks if check.is_output]
         computed = any(check.status == "passed" and self._tensors[check.tensor].node for check in checks)
         # An output that is random or empty cannot be compared, but what leads up to it can.
-        proved = any(x.status == "passed" for x in outputs) or (
-            computed and all(x.reason != "only NaNs" for x in outputs)
-        )
+        proved = any(x.status == "passed" for x in outputs) or (computed and all(x.reason != _NANS for x in outputs))
         notes = self.notes
         if not proved and not self._failed:
             notes = [*notes, "No output had values to compare; give other inputs with feeds= or --feed."]

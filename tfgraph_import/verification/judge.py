@@ -10,14 +10,14 @@ from functools import cached_property
 
 from tfgraph_import.errors import BackendError, RunError, UsageError
 from tfgraph_import.feeds import FeedChecker
-from tfgraph_import.graph.graph import Value, needed_nodes
+from tfgraph_import.graph.graph import Value
 from tfgraph_import.graph.program import Program, assemble
 from tfgraph_import.graph.types import Array
 from tfgraph_import.network import Network
-from tfgraph_import.verification.compare import Difference, difference, is_informative
+from tfgraph_import.verification.compare import Difference, difference
 from tfgraph_import.verification.evidence import Call, Evidence, Trial
-from tfgraph_import.verification.findings import Findings
-from tfgraph_import.verification.stepping import Regions, Stepped, is_random, rounding_spread, step_through
+from tfgraph_import.verification.findings import Findings, Outcome
+from tfgraph_import.verification.stepping import Regions, Sensitivity, Stepped, is_random, step_through
 
 REFERENCE, RUNTIME = "reference", "onnxruntime"
 STEPS = {REFERENCE: 0, RUNTIME: 2}
@@ -36,6 +36,7 @@ class Judge:
         self.outputs = {tensor: program.outputs[name] for name, tensor in evidence.outputs.items()}
         self.tensors = program.sources | self.outputs
         self.findings = Findings(evidence, self.tensors)
+        self.has_checked = False
         self._nodes = program.graph.nodes
         self._by_chance: set[Value] = set()
         for node in self._nodes:
@@ -46,6 +47,7 @@ class Judge:
 
     def check(self, backends: Collection[str]) -> list[str]:
         """Returns the back ends that could be checked."""
+        self.has_checked = True
         faults = [self._check_reference(trial, REFERENCE in backends) for trial in self.evidence.trials]
         if RUNTIME not in backends:
             return list(backends)
@@ -61,9 +63,17 @@ class Judge:
             return [REFERENCE]
         return list(backends)
 
+    def leading_to(self, values: Iterable[Value]) -> list[Value]:
+        """The computed values that these need, themselves included, in order."""
+        needed, found = set(values), []
+        for node in reversed(self._nodes):
+            if not needed.isdisjoint(node.outputs):
+                found += [x for x in node.outputs if x in needed]
+                needed.update(node.inputs)
+        return found[::-1]
+
     def is_rounding(self, value: Value, found: Difference) -> bool:
-        earlier = (x for node in needed_nodes(self._nodes, [value]) for x in node.outputs)
-        drift = max((self._drift.get(x, 0) for x in (value, *earlier)), default=0)
+        drift = max((self._drift.get(x, 0) for x in self.leading_to([value])), default=0)
         return drift > 0 and found.excess <= DRIFT_FACTOR * drift
 
     def difference(
@@ -83,80 +93,93 @@ class Judge:
         ends = {name: self.program.outputs[output] for name, output in self.program.state.items()}
         return {name: array for name, x in ends.items() if (array := values.get(x, x.constant)) is not None}
 
+    def _firsts(self, call: Call) -> dict[Value, str]:
+        """Several source tensors may be one value. The first is what its node makes, and the rest are copies."""
+        return {value: name for name, value, _ in reversed(list(self._answered(call))) if value.constant is None}
+
     def _answered(self, call: Call) -> Iterable[tuple[str, Value, Array]]:
         return ((name, value, call.answers[name]) for name, value in self.tensors.items() if name in call.answers)
 
-    def _check_reference(self, trial: Trial, reported: bool) -> dict[str, Difference]:
+    def _check_reference(self, trial: Trial, reported: bool) -> set[str]:
         """Returns the tensors whose nodes are wrong there."""
-        faults: dict[str, Difference] = {}
-        forced_state, own_state = {}, {}
+        faults = set()
+        forced_state: dict[str, Array] = {}
+        own_state: dict[str, Array] = {}
+        fed = {value for name, value in self.program.inputs.items() if name not in self.program.state}
         for call in trial:
-            # Several source tensors may be one value. The first is what its node makes, and the rest are copies.
-            firsts = {value: name for name, value, _ in reversed(list(self._answered(call))) if value.constant is None}
-            fed = {value for name, value in self.program.inputs.items() if name not in self.program.state}
+            firsts = self._firsts(call)
             known = {value: call.answers[name] for value, name in firsts.items() if value not in fed}
             forced = step_through(self._nodes, self._arguments(call, forced_state), known)
             own = step_through(self._nodes, self._arguments(call, own_state), {})
             regions = Regions(self._nodes, known)
             for name, value, expected in self._answered(call):
-                is_first = firsts.get(value) == name
-                actual = (forced.computed if is_first else forced.used).get(value, value.constant)
-                if actual is None:
+                if firsts.get(value) == name and value in forced.computed:
+                    outcome = self._judged_alone(name, expected, REFERENCE, regions, forced)
+                elif (copy := forced.used.get(value, value.constant)) is not None and firsts.get(value) != name:
+                    outcome = self.difference(name, copy, expected, REFERENCE)
+                else:
                     continue
-                found = self.difference(name, actual, expected, REFERENCE)
-                if found and is_first and any(map(is_random, regions.nodes(value))):
-                    self._record_random(name, value, actual, expected, found, REFERENCE)
-                    continue
-                if found and is_first:
-                    found = self._beyond_rounding(name, expected, REFERENCE, regions, forced)
-                if found:
-                    faults.setdefault(name, found)
-                elif (result := own.computed.get(value)) is not None:
-                    self._record_drift(name, self.difference(name, result, expected, REFERENCE), REFERENCE)
+                if isinstance(outcome, Difference):
+                    faults.add(name)
+                elif value in own.computed:
+                    self._record_drift(name, self.difference(name, own.computed[value], expected, REFERENCE), REFERENCE)
                 if reported:
-                    self._record(name, found, expected, REFERENCE)
-            if reported:
-                for node, error in (forced.errors if faults or forced.errors else own.errors).items():
-                    self.findings.fail(node, REFERENCE, Difference(error))
+                    self.findings.record(name, REFERENCE, outcome, expected)
+            for node, error in (forced.errors if faults or forced.errors else own.errors).items() if reported else ():
+                self.findings.fail(node, REFERENCE, Difference(error))
             forced_state, own_state = self._next_state(forced.used), self._next_state(own.used)
         return faults
 
-    def _check_runtime(self, trial: Trial, reference_faults: Mapping[str, Difference]) -> None:
+    def _check_runtime(self, trial: Trial, reference_faults: set[str]) -> None:
         network, probes = self._exposed
         network.reset_state()
         for call in trial:
-            arguments = self._arguments(call, network.state)
+            arguments, firsts = self._arguments(call, network.state), self._firsts(call)
             try:
                 arrays = network.run(call.feeds, "onnxruntime")
             except (RunError, BackendError):
                 return  # The whole network decides whether this matters.
             results = {value: arrays[name] for name, value in probes.items()}
-            regions, redone, seen = Regions(self._nodes, results), None, set()
+            regions, redone = Regions(self._nodes, results), None
             for name, value, expected in self._answered(call):
                 if (actual := results.get(value, arguments.get(value, value.constant))) is None:
                     continue
-                found = fault = self.difference(name, actual, expected, RUNTIME)
-                if found and name in reference_faults:
-                    fault = found
-                elif found and any(map(is_random, regions.nodes(value))):
-                    self._record_random(name, value, actual, expected, found, RUNTIME)
-                    continue
-                elif found and value in results and value not in seen:
+                outcome: Outcome
+                outcome = found = self.difference(name, actual, expected, RUNTIME)
+                if found and name not in reference_faults and (value not in results or firsts.get(value) != name):
+                    outcome = None  # It is a copy of a tensor that was judged before.
+                elif found and name not in reference_faults:
                     redone = redone or step_through(self._nodes, arguments, results)
-                    if value in redone.computed and not self._beyond_rounding(name, actual, RUNTIME, regions, redone):
-                        fault = None
-                else:
-                    fault = None
-                seen.add(value)
-                self._record(name, fault, expected, RUNTIME)
-                self._record_drift(name, None if fault else found, RUNTIME)
+                    if value in redone.computed:
+                        outcome = self._judged_alone(name, actual, RUNTIME, regions, redone)
+                        outcome = found if isinstance(outcome, Difference) else outcome
+                self.findings.record(name, RUNTIME, outcome, expected)
+                if not isinstance(outcome, Difference):
+                    self._record_drift(name, found, RUNTIME)
+
+    def _judged_alone(self, name: str, other: Array, backend: str, regions: Regions, stepped: Stepped) -> Outcome:
+        """Compares `other` with what the reference kernels made of the same inputs."""
+        value = self.tensors[name]
+        ours = stepped.computed[value]
+        if (found := self.difference(name, ours, other, backend)) is None:
+            return None
+        region = regions.nodes(value)
+        if any(map(is_random, region)):
+            # Its shape can be compared too, unless something could make that differ by chance.
+            if ours.shape == other.shape or (ours.ndim == other.ndim and not region[-1].layer.random):
+                return "random" if ours.dtype == other.dtype else found
+            return found
+        sensitivity = Sensitivity(region, value, stepped)
+        found = self.difference(name, ours, other, backend, sensitivity.spread())
+        return "rounding alone changes it" if found and sensitivity.jumps(found) else found
 
     def _check_whole(self, trial: Trial) -> None:
         """With no inner tensor exposed, ONNX Runtime and our own passes fuse more."""
         fault = self._fault_when_cut(list(self.outputs), trial)
         if fault is None:
-            for name in self.outputs.keys() - {name for name, x in self.outputs.items() if x in self._by_chance}:
-                self._record(name, None, trial[0].answers[name], RUNTIME)
+            for name in (name for name, value in self.outputs.items() if value not in self._by_chance):
+                if not self.findings.was_judged(name):
+                    self.findings.record(name, RUNTIME, None, trial[0].answers[name])
         elif not self.findings.any_failed:
             name, found = self._earliest(*fault, trial)
             self.findings.fail(
@@ -182,14 +205,13 @@ class Judge:
 
     def _earliest(self, name: str, found: Difference, trial: Trial) -> tuple[str, Difference]:
         """Bisects the tensors before a wrong one for one that is wrong although those before it are right."""
-        firsts = {x: each for each, x, _ in reversed(list(self._answered(trial[0]))) if _is_exchangeable(x)}
+        firsts = {value: first for value, first in self._firsts(trial[0]).items() if _is_exchangeable(value)}
 
         def up_to(*values: Value) -> list[Value]:
-            needed = (node for node in needed_nodes(self._nodes, values) if not node.layer.has_effect or node.outputs)
-            return [x for node in needed for x in node.outputs if x in firsts]
+            return [x for x in self.leading_to(values) if x in firsts]
 
         # A failure to run says nothing of which output it belongs to.
-        suspects = up_to(*(self.outputs.values() if found.index is None else [self.tensors[name]]))
+        suspects = up_to(*(self.outputs.values() if found.element is None else [self.tensors[name]]))
         while suspects:
             middle = suspects[len(suspects) // 2]
             earlier = set(up_to(middle))
@@ -212,33 +234,6 @@ class Judge:
         return Network(
             assemble(self._nodes, program.inputs, outputs, program.defaults, program.state), threads=self.threads
         )
-
-    def _beyond_rounding(
-        self, name: str, other: Array, backend: str, regions: Regions, stepped: Stepped
-    ) -> Difference | None:
-        value = self.tensors[name]
-        if (found := self.difference(name, stepped.computed[value], other, backend)) is None or found.index is None:
-            return found
-        spread = rounding_spread(regions.nodes(value), value, stepped)
-        return self.difference(name, stepped.computed[value], other, backend, spread)
-
-    def _record(self, name: str, fault: Difference | None, expected: Array, backend: str) -> None:
-        if fault:
-            self.findings.fail(name, backend, fault)
-        elif is_informative(expected):
-            self.findings.passes(name)
-        else:
-            self.findings.skip(name, "only NaNs" if expected.size else "empty")
-
-    def _record_random(
-        self, name: str, value: Value, actual: Array, expected: Array, found: Difference, backend: str
-    ) -> None:
-        """Only its type can be compared, and its shape if no branch or loop could make that differ by chance."""
-        may_vary = not value.node or not value.node.layer.random
-        if found.index is None and not (may_vary and (actual.dtype, actual.ndim) == (expected.dtype, expected.ndim)):
-            self.findings.fail(name, backend, found)
-        else:
-            self.findings.skip(name, "random")
 
     def _record_drift(self, name: str, found: Difference | None, backend: str) -> None:
         value = self.tensors[name]

@@ -47,7 +47,7 @@ class LiteOracle:
             self.origins.update((name, self._origin(name, operator)) for name in made)
 
     def answers(self, calls: Sequence[Mapping[str, Array]], names: Collection[str]) -> list[dict[str, Array]]:
-        answers = []
+        answers: list[dict[str, Array]] = []
         try:
             interpreter = Interpreter(
                 model_content=self._content,

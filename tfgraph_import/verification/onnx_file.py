@@ -4,7 +4,8 @@ Its outputs decide. Other tools reuse a source name for a fused or transposed te
 find where a wrong output first went wrong.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,11 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from tfgraph_import.backends.onnx.runtime import load_runtime
-from tfgraph_import.errors import BackendError, FormatError, UsageError
+from tfgraph_import.errors import BackendError, FormatError, RunError, UsageError
 from tfgraph_import.formats.onnx_schema import ModelProto
-from tfgraph_import.graph.graph import needed_nodes
 from tfgraph_import.graph.program import Program
 from tfgraph_import.graph.types import Array, PartialShape
-from tfgraph_import.verification.compare import Difference, is_informative
+from tfgraph_import.verification.compare import Difference
 from tfgraph_import.verification.evidence import Call
 from tfgraph_import.verification.findings import Findings, Verification
 from tfgraph_import.verification.judge import REFERENCE, RUNTIME, Judge
@@ -47,7 +47,7 @@ class OnnxFile:
 
     def sizes(self, program: Program) -> dict[str, int]:
         """The symbols of the source model that are fixed in this file."""
-        sizes = {}
+        sizes: dict[str, int] = {}
         for name, x in program.inputs.items():
             shape = _shape(self._accepted[_bare(name)]) if _bare(name) in self._accepted else ()
             shape = (shape[0], *shape[2:], shape[1]) if _is_channels_first(x.shape, shape) else shape
@@ -57,67 +57,55 @@ class OnnxFile:
     def judged(self, judge: Judge) -> Verification:
         """The file has no state of ours to carry, so each trial's first call is compared."""
         evidence = judge.evidence
-        by_name = {_bare(name): name for name in self.outputs}
-        ends = {
-            x: found
-            for name, x in evidence.outputs.items()
-            if (found := by_name.get(_bare(name)) or by_name.get(_bare(x)))
-        }
+        ours = {_bare(name): name for name in self.outputs}
+        ends = {x: ours[key] for name, x in evidence.outputs.items() for key in (x, _bare(name)) if key in ours}
         if not ends:
             raise UsageError(f"{self._path} has the outputs {self.outputs}, and the model {list(evidence.outputs)}")
-        inner = {name: self._inner[_bare(name)] for name in evidence.origins if _bare(name) in self._inner}
+        inner = {x: self._inner[_bare(x)] for x in evidence.origins if _bare(x) in self._inner and x not in ends}
         findings = Findings(evidence, judge.tensors)
         for call in (trial[0] for trial in evidence.trials):
             try:
                 wrong = self._compared(judge, findings, ends, call)
-            except _Failed as failure:
-                findings.fail(next(iter(ends)), _LABEL, Difference(str(failure)))
+            except RunError as error:
+                findings.fail(next(iter(ends)), _LABEL, Difference(str(error)))
                 continue
-            wrong = self._beyond_rounding(judge, findings, wrong)
-            try:
-                differing = self._compared(judge, findings, {n: x for n, x in inner.items() if n not in ends}, call)
-            except (_Failed, BackendError):
-                differing = {}
-            sound = [
-                judge.tensors[name] for name in inner.keys() - differing.keys() - wrong.keys() if name in call.answers
-            ]
-            cleared = _made_for(judge, sound)
-            suspects = _made_for(judge, [judge.tensors[name] for name in wrong]) - cleared
-            for name, found in (differing | wrong).items():
-                if name in wrong or judge.tensors[name] in suspects:
-                    findings.fail(name, _LABEL, found)
-                else:
-                    findings.skip(name, "another tensor has its name")
+            if wrong and not judge.has_checked:
+                judge.check([REFERENCE, RUNTIME])  # Our own back ends show how much rounding this model accumulates.
+            for name, found in list(wrong.items()):
+                if not judge.findings.any_failed and judge.is_rounding(judge.tensors[name], found):
+                    findings.record(name, _LABEL, None, call.answers[name])
+                    findings.drifts(name, _LABEL, wrong.pop(name))
+            with suppress(RunError, BackendError):
+                self._locate(judge, findings, inner, wrong.keys(), call)
+            for name, found in wrong.items():
+                findings.fail(name, _LABEL, found)
         return findings.report([_LABEL])
 
-    def _beyond_rounding(self, judge: Judge, findings: Findings, wrong: dict[str, Difference]) -> dict[str, Difference]:
-        """Our own back ends show how much rounding this model accumulates."""
-        if not wrong:
-            return wrong
-        judge.check([REFERENCE, RUNTIME])
-        for name, found in wrong.items():
-            if not judge.findings.any_failed and judge.is_rounding(judge.tensors[name], found):
-                findings.passes(name)
-                findings.drifts(name, _LABEL, found)
-                wrong = {other: each for other, each in wrong.items() if other != name}
-        return wrong
+    def _locate(
+        self, judge: Judge, findings: Findings, inner: dict[str, str], wrong: Iterable[str], call: Call
+    ) -> None:
+        """An inner tensor that differs is wrong if it leads to a wrong output, and to no tensor that agrees."""
+        differing = self._compared(judge, findings, inner, call)
+        sound = (judge.tensors[name] for name in inner.keys() & call.answers.keys() - differing.keys())
+        suspects = set(judge.leading_to(judge.tensors[name] for name in wrong)).difference(judge.leading_to(sound))
+        for name, found in differing.items():
+            outcome = found if judge.tensors[name] in suspects else "another tensor has its name"
+            findings.record(name, _LABEL, outcome, call.answers[name])
 
     def _compared(self, judge: Judge, findings: Findings, names: dict[str, str], call: Call) -> dict[str, Difference]:
-        """Records the tensors that agree, and returns the others."""
+        """Records the tensors that agree, channels first or last, and returns the others."""
         names = {name: theirs for name, theirs in names.items() if name in call.answers and name in judge.tensors}
         differing = {}
         for name, actual in zip(names, self._run(list(names.values()), call.feeds) if names else ()):
             expected = call.answers[name]
             layouts = [actual, np.moveaxis(actual, 1, -1)] if actual.ndim > 2 else [actual]
-            layouts.sort(key=lambda array: array.shape != expected.shape)
-            found = [judge.difference(name, array, expected, RUNTIME) for array in layouts]
-            if not all(found):
-                findings.passes(name) if is_informative(expected) else findings.skip(
-                    name, "only NaNs" if expected.size else "empty"
-                )
+            fitting = [array for array in layouts if array.shape == expected.shape] or [actual]
+            found = [each for array in fitting if (each := judge.difference(name, array, expected, RUNTIME))]
+            if len(found) < len(fitting):
+                findings.record(name, _LABEL, None, expected)
             elif judge.is_by_chance(judge.tensors[name]):
-                findings.skip(name, "random")
-            elif found[0]:
+                findings.record(name, _LABEL, "random", expected)
+            else:
                 differing[name] = found[0]
         return differing
 
@@ -141,15 +129,7 @@ class OnnxFile:
         try:
             return [np.asarray(result) for result in session.run(names, arranged)]
         except Exception as error:
-            raise _Failed(f"it does not run on inputs that the source model takes: {error}") from error
-
-
-class _Failed(Exception):
-    pass
-
-
-def _made_for(judge: Judge, values: list[Any]) -> set[Any]:
-    return {x for node in needed_nodes(judge.program.graph.nodes, values) for x in node.outputs}
+            raise RunError(f"it does not run on inputs that the source model takes: {error}") from error
 
 
 def _shape(declared: Any) -> PartialShape:

@@ -18,7 +18,9 @@ Calls = list[dict[str, Array]]
 # The size of axis 0, the size of the other axes, and how much each of those adds to the one before.
 _FIRST_SIZES = [(1, 32, 0), (1, 64, 0), (1, 224, 0), (32, 32, 0), (256, 32, 0), (1, 512, 0), (1, 16000, 0), (1, 3, 0)]
 _LATER_SIZES = [(2, 37, 6), (2, 64, 32), (2, 48, 0), (2, 256, 0), (45, 45, 0), (300, 37, 0), (2, 24000, 0), (2, 4, 0)]
-_LAST_RESORT = (1, 1, 0)
+_LAST_RESORTS = [(16000, 1, 0), (1, 1, 0)]
+_BOLD_CHOICES = 4
+"""How many of the later sizes to try before changing only the batch."""
 _FLOAT_RANGES = [(-1.0, 1.0), (0.05, 1.0), (1.0, 2.0)]
 _INTEGER_RANGES = [(0, 10), (0, 2), (1, 2)]
 _SCALAR_RANGE = (0.5, 0.8)
@@ -41,6 +43,8 @@ class Seeder:
             for axis, dim in enumerate(x.shape)
             if not isinstance(dim, int) and str(dim) not in self._fixed
         }
+        inner = {dim for node in program.graph.nodes for x in node.outputs for dim in x.shape}
+        self._derived = [dim for dim in inner if not isinstance(dim, int) and dim.symbols & self._free.keys()]
         self._has_flag = any(x.dtype.kind == "b" and not x.rank for x in self._inputs.values())
         self._earlier: dict[str, int] | None = None
         self.invents = bool(self._inputs)
@@ -53,13 +57,22 @@ class Seeder:
 
     def attempts(self) -> Iterator[Iterator[Calls]]:
         """For each choice of sizes, the calls for each range of values."""
-        for sizes in self._sizes():
+        ladder = self._sizes()
+        sound = [sizes for sizes in ladder if not self._leaves_nothing(sizes)]
+        for sizes in sound or (ladder if self._earlier is None else ()):
             shapes = {name: [dims.evaluate(dim, sizes) for dim in x.shape] for name, x in self._inputs.items()}
             if not self._free or all(math.prod(shape) <= _MOST_ELEMENTS for shape in shapes.values()):
                 yield (self._drawn(shapes, choice) for choice in range(len(_FLOAT_RANGES) if self.invents else 1))
 
+    def _leaves_nothing(self, sizes: dict[str, int]) -> bool:
+        """Whether some tensor would be empty, as after a window that is larger than its input."""
+        try:
+            return any(dim.symbols <= sizes.keys() and dims.evaluate(dim, sizes) <= 0 for dim in self._derived)
+        except ZeroDivisionError:
+            return True
+
     def _sizes(self) -> list[dict[str, int]]:
-        ladder = [*(_FIRST_SIZES if self._earlier is None else _LATER_SIZES), _LAST_RESORT]
+        ladder = [*(_FIRST_SIZES if self._earlier is None else _LATER_SIZES), *_LAST_RESORTS]
         choices = [
             self._fixed
             | {
@@ -70,7 +83,8 @@ class Seeder:
         ]
         if self._earlier is not None:
             earlier = self._fixed | self._earlier
-            choices.append(earlier | {symbol: earlier[symbol] + 1 for symbol, at in self._free.items() if not at[0]})
+            larger_batch = {symbol: earlier[symbol] + 1 for symbol, (axis, _) in self._free.items() if not axis}
+            choices.insert(_BOLD_CHOICES, earlier | larger_batch)
             choices = [sizes for sizes in choices if sizes != earlier] + [earlier] * self._has_flag
         return [sizes for place, sizes in enumerate(choices) if sizes not in choices[:place]]
 

@@ -12,12 +12,12 @@ from tfgraph_import.errors import LimitError, ModelError
 from tfgraph_import.formats.model_file import TensorFlowModel
 from tfgraph_import.frontends.tensorflow.nodes import ARGUMENT, CALLS, WRITERS, Op, Ref, by_name, fed_name, reachable
 from tfgraph_import.limits import active_limits
+from tfgraph_import.verification.tf_rewrites import Rewriter
 
 NodeDef: Any = tf.compat.v1.NodeDef
 AttrValue: Any = tf.compat.v1.AttrValue
 UNRUNNABLE = "<unrunnable>"
 """The op of a node that stands for something that TensorFlow is not to have."""
-_NOISY_COPIES = r"Print|Debug\w*Identity\w*"
 
 
 def op_definition(op: str) -> Any:
@@ -104,10 +104,6 @@ class FlatGraph:
         self.nodes[name] = NodeDef(name=name, op=op, input=inputs, attr=attrs)
         return name
 
-    def constant(self, value: Any, dtype: int, controls: Iterable[str] = ()) -> str:
-        tensor = AttrValue(tensor=tf.make_tensor_proto(value, tf.as_dtype(dtype)))
-        return self.add("constant", "Const", controls, dtype=AttrValue(type=dtype), value=tensor) + ":0"
-
     def copy(
         self,
         nodes: Mapping[str, Any],
@@ -135,7 +131,7 @@ class FlatGraph:
             if name in calls:
                 results = self._inline(node, inputs, [*controls, *entry], f"{prefix}{name}/")
             else:
-                self._add_op(node, inputs, controls if inputs else [*controls, *entry])
+                Rewriter(self, node, inputs, controls if inputs else [*controls, *entry]).add()
             self.sources[prefix + name] = None if prefix + name in self.sources else (nodes[name], results)
         return tensor, names
 
@@ -171,16 +167,6 @@ class FlatGraph:
                 for inner in function.attr.values():
                     inner.CopyFrom(bindings.get(inner.placeholder, inner))
         return NodeDef(name=name, op=whole.op, attr=attrs)
-
-    def _add_op(self, node: Any, inputs: list[str], controls: list[str]) -> None:
-        if node.op == "ExpandDims" and len(inputs) == 1:
-            # Arm NN's form, with the axis in Tdim.
-            inputs.append(self.constant(node.attr["Tdim"].i, tf.int32.as_datatype_enum, [control_of(inputs[0])]))
-            node.attr["Tdim"].type = tf.int32.as_datatype_enum
-        elif re.fullmatch(_NOISY_COPIES, node.op):
-            node, inputs = NodeDef(name=node.name, op="Identity", attr={"T": node.attr["T"]}), inputs[:1]
-        node.input[:] = [*inputs, *controls]
-        self.nodes[node.name] = node
 
     def _inline(self, call: Any, inputs: list[str], controls: list[str], prefix: str) -> list[str]:
         name, bindings = (

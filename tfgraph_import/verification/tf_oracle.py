@@ -44,7 +44,7 @@ class TensorFlowOracle:
         """By the name of the network's input."""
         self._fixed_feeds: dict[str, Array] = {}
         self._session: Any = None
-        fed = {ref: tensor for ref in importer.fed if (tensor := self._placeholder(ref))}
+        fed = {ref: made for ref in importer.fed if (made := self._placeholder(ref))}
         roots = {name: (fed_name(ref), 0) if ref in fed else ref for name, ref in importer.ends.outputs.items()}
         ops = reachable(importer.nodes, [name for name, _ in roots.values()], fed, stop=READERS)
         tensor, _ = flat.copy(importer.nodes, ops, {fed_name(ref): text for ref, text in fed.items()})
@@ -74,10 +74,9 @@ class TensorFlowOracle:
         try:
             return self._answers(calls, names)
         except RunError:
+            self._answers(calls, list(self.outputs.values()))
+            # The feeds are sound, then. A tensor in a branch that is not taken has no value, and fails the whole run.
             inner = [name for name in names if name not in self.outputs.values()]
-            if not inner:
-                raise
-            # A tensor in a branch that is not taken has no value, and fails the whole run.
             return self._answers(calls, [*self.outputs.values(), *self._fetchable(calls[:1], inner)])
 
     def close(self) -> None:
