@@ -25,3 +25,10 @@ def test_faint_frequencies_survive(audio):
 
 def test_a_sample_rate_of_zero_is_refused():
     check_refused(features, floats(700, 1), np.int32(0), match="sample rate")
+
+
+def test_a_lone_bin_on_the_upper_limit():
+    def build(power, rate):
+        return tf.raw_ops.Mfcc(spectrogram=power, sample_rate=rate, lower_frequency_limit=108)
+
+    check(build, np.full([1, 2, 10], 1e6, np.float32), np.int32(8000))

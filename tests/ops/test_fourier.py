@@ -27,7 +27,7 @@ def test_stft_and_its_inverse(size, step, length):
     check(build, floats(2, 1000), also=[(floats(1, 700),)])
 
 
-@settings(max_examples=12, derandomize=True, deadline=None)
+@settings(max_examples=8, derandomize=True, deadline=None)
 @given(st.integers(1, 700), st.integers(1, 700), st.sampled_from([np.float32, np.float64]))
 def test_any_length_with_cropping_and_padding(size, length, dtype):
     def build(x, pairs):

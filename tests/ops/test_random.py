@@ -87,8 +87,11 @@ def test_nodes_branches_and_iterations_are_independent(route):
         def draw():
             return tf.raw_ops.RandomUniform(shape=[COUNT], dtype=tf.float32)
 
-        branches = [tf.cond(flag, draw, lambda: tf.zeros([COUNT])) for _ in range(2)]
-        return tf.concat([[draw(), draw(), *branches], tf.map_fn(lambda _: draw(), tf.zeros([2]))], 0)
+        def branch():
+            return tf.cond(flag, draw, lambda: tf.zeros([COUNT]))
+
+        loops = [tf.map_fn(body, tf.zeros([2])) for body in (lambda _: draw(), lambda _: branch())]
+        return tf.concat([[draw(), draw(), branch(), branch()], *loops], 0)
 
     (x,) = drawn(route, build, True)
     for first, second in zip(*np.triu_indices(len(x), 1)):

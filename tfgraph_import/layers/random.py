@@ -11,18 +11,18 @@ from tfgraph_import.graph.builder import apply
 from tfgraph_import.graph.graph import Layer, Value
 from tfgraph_import.graph.lowering import Wire, Writer
 from tfgraph_import.graph.types import FLOAT32, FLOAT64, Array, DType, TensorType
+from tfgraph_import.layers.bitcast import FRACTION_BITS
 from tfgraph_import.layers.operands import shape_from
 from tfgraph_import.layers.shape import Vector, vector
 from tfgraph_import.limits import check_tensor_size
 
-_FRACTION_BITS = {"bfloat16": 7, "float16": 10, "float32": 23, "float64": 52}
 _BITS_PER_DRAW = 26
 
 
 def fraction_bits(dtype: DType) -> int:
-    if dtype.name not in _FRACTION_BITS:
+    if dtype.name not in FRACTION_BITS:
         raise ModelError(f"the dtype must be a float, but is {dtype}")
-    return _FRACTION_BITS[dtype.name]
+    return FRACTION_BITS[dtype.name]
 
 
 class RandomUniform(Layer):

@@ -10,7 +10,7 @@ from tfgraph_import.graph.builder import constant
 from tfgraph_import.graph.dims import Dim
 from tfgraph_import.graph.graph import Value
 from tfgraph_import.graph.types import FLOAT32, FLOAT64, INT64
-from tfgraph_import.layers.binary import maximum
+from tfgraph_import.layers.binary import equal, maximum, select
 from tfgraph_import.layers.checks import require
 from tfgraph_import.layers.complex import split_pairs
 from tfgraph_import.layers.fourier import fourier
@@ -57,15 +57,18 @@ def _mel_filters(bins: Dim, spacing: Value, low: float, high: float, channels: i
     Each bin is shared between the two channels whose peaks it lies between, so a run that computes this from its sample
     rate only does arithmetic on vectors.
     """
+    mel_low, mel_high = (1127 * math.log1p(limit / 700) for limit in (low, high))
+    width = (mel_high - mel_low) / (channels + 1)
     places = arange(0, bins, dtype=FLOAT64)
-    used = places > low / spacing + 0.5
-    mel_low, mel_high = math.log1p(low / 700), math.log1p(high / 700)
-    mels = unary("log", places * (spacing / 700) + 1)
-    positions = (mels - mel_low) * cast(used, FLOAT64) * ((channels + 1) / (mel_high - mel_low))
+    hertz, used = places * spacing, places > low / spacing + 0.5
+    positions = (unary("log", hertz / 700 + 1) * 1127 - mel_low) * cast(used, FLOAT64) / width
     below = clip(unary("floor", positions), 0, channels)
     share = positions - below
+    # A bin on the upper limit weighs only a rounding error, but that shows in the logarithm of a channel with no other.
+    residue = constant((mel_low + width * (channels + 1) - mel_high) / width)
+    rest = select(equal(hertz, high) & used, residue, 1 - share)
     cells = cast(below, INT64) + arange(0, bins) * (channels + 2)
-    shares = cast(concat([1 - share, share], 0), FLOAT32)
+    shares = cast(concat([rest, share], 0), FLOAT32)
     filters = scatter("set", full([bins * (channels + 2)], 0, FLOAT32), concat([cells, cells + 1], 0), shares)
     return reshape(filters, [bins, channels + 2])
 

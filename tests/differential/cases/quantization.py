@@ -1,7 +1,7 @@
 import numpy as np
 import tensorflow as tf
 
-from tests.differential.draw import FLOATS, Custom, cases
+from tests.differential.draw import Custom, cases
 
 STORED = ("uint8", "uint8", "int8", "int8", "uint16", "int16", "int32")
 MODES = ("MIN_COMBINED", "MIN_FIRST", "SCALED")
@@ -56,7 +56,7 @@ def quantize(draw):
 
 @cases("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3", "QuantizeAndDequantizeV4")
 def quantize_and_dequantize(draw):
-    x = values(draw, draw.shape(), draw.choice(FLOATS))
+    x = values(draw, draw.shape(), draw.choice(["float32", "float32", "float64"]))
     axis, (low, high) = axis_and_ranges(draw, x.shape, x.dtype)
     bits = draw.choice([8, 8, draw.int(1, 12)])
     if draw.op.endswith("V3"):

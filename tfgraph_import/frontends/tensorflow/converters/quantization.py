@@ -52,8 +52,7 @@ def _quotient(a: Value | float, b: Value | float) -> Value:
 
 def _scale_to_reach(level: Value | float, bound: Value) -> Value:
     """The factor that takes a bound to a level; the largest float if they lie on different sides of 0."""
-    largest = 3.3895313892515355e38 if bound.dtype.name == "bfloat16" else float(np.finfo(bound.dtype).max)
-    return select(level * bound > 0, level / bound, largest)
+    return select(level * bound > 0, level / bound, float(np.finfo(bound.dtype).max))
 
 
 @converter("Dequantize")
@@ -118,7 +117,9 @@ def quantize(
         levels = clip(levels, first, min(last, 2**31 - 128))  # The largest float32 that an int32 holds.
     # Through int64, a level one past the end wraps around on every machine as it does in TensorFlow on x86.
     stored = cast(cast(levels, INT64) if T.itemsize == 4 else levels, T)
-    return [stored, *(reshape(bound, bound.shape[:1]) for bound in (low, high))]
+    # An axis of size 1 counts as none.
+    shape = [size for size in low.shape[:1] if size != 1]
+    return [stored, reshape(low, shape), reshape(high, shape)]
 
 
 @converter("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV4")
