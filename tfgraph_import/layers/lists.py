@@ -1,6 +1,7 @@
 """Lists of tensors, which stand for both TensorArray and TensorList. An unwritten element reads as zeros."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from tfgraph_import.graph.dims import Dim
 from tfgraph_import.graph.graph import Layer, Value
 from tfgraph_import.graph.lowering import Wire, Writer, list_dtype
 from tfgraph_import.graph.types import INT64, OBJECT, Array, DType, Elements, PartialShape, TensorType, normal_axis
-from tfgraph_import.layers.binary import maximum
+from tfgraph_import.layers.binary import maximum, select
 from tfgraph_import.layers.checks import require
 from tfgraph_import.layers.control import cond, for_loop, join_elements
 from tfgraph_import.layers.operands import as_value, entries, shape_from
@@ -49,6 +50,13 @@ def _lower_is_unwritten(w: Writer, item: Wire) -> Wire:
     return w.equal(last, _UNWRITTEN[-1])
 
 
+def _lower_rows(w: Writer, x: Wire, rank: int) -> Wire:
+    """ONNX infers that a list keeps its elements' shape through a loop. A visit by another rank makes it forget."""
+    items = w.op("SplitToSequence", x, dtype=x.dtype, keepdims=0)
+    visited = w.op("SequenceInsert", items, np.zeros([0] * rank, x.dtype), dtype=x.dtype)
+    return w.op("SequenceErase", visited, dtype=x.dtype)
+
+
 class ListReserve(Layer):
     """A list of unwritten elements. `hint` is what the model says of their shape."""
 
@@ -68,7 +76,7 @@ class ListReserve(Layer):
 
     def lower(self, w: Writer, length: Wire, *shape: Wire) -> Wire:
         dtype, sizes = list_dtype(self.dtype), w.op("Concat", w.op("Reshape", length, [1]), _UNWRITTEN, axis=0)
-        return w.op("SplitToSequence", w.op("Reshape", np.zeros(0, dtype), sizes, allowzero=1), dtype=dtype, keepdims=0)
+        return _lower_rows(w, w.op("Reshape", np.zeros(0, dtype), sizes, allowzero=1), 1 + len(_UNWRITTEN))
 
 
 class ListFromTensor(Layer):
@@ -83,8 +91,7 @@ class ListFromTensor(Layer):
         return np.fromiter((x[index, ...] for index in range(len(x))), OBJECT, len(x))
 
     def lower(self, w: Writer, x: Wire) -> Wire:
-        dtype = list_dtype(x.dtype)
-        return w.op("SplitToSequence", w.cast(x, dtype), dtype=dtype, keepdims=0)
+        return _lower_rows(w, w.cast(x, list_dtype(x.dtype)), x.rank)
 
 
 class ListGet(Layer):
@@ -234,20 +241,29 @@ def stated_shape(items: Value, *hints: Hint) -> PartialShape:
     return stated
 
 
-def element_shape(items: Value, *hints: Hint, first_axis: int = 0) -> list[Dim | Value]:
-    """The sizes of an unwritten element. As in TensorFlow, those that nothing states come from the written ones."""
+def element_shape(items: Value, *hints: Hint, first_axis: int = 0, among: Value | None = None) -> list[Dim | Value]:
+    """The sizes of an unwritten element. As in TensorFlow, those that nothing states come from the written ones.
+
+    The elements at the indices `among` count first.
+    """
     stated = stated_shape(items, *hints)
     if None not in stated[first_axis:]:
         return [dim for dim in stated[first_axis:] if dim is not None]
-    sizes = vector([-1 if dim is None else dim for dim in stated])
+    given = vector([-1 if dim is None else dim for dim in stated])
     for hint in hints:
         if isinstance(hint, Value) and hint.rank == 1:
-            sizes = maximum(sizes, vector(hint))
+            given = maximum(given, vector(hint))
 
-    def widen(index: Value, so_far: Value) -> tuple[list[Value], list[Value]]:
-        return [maximum(so_far, apply(ListShapeAt(len(stated)), items, index))], []
+    def largest(count: Dim, place: Callable[[Value], Value]) -> Value:
+        def widen(index: Value, so_far: Value) -> tuple[list[Value], list[Value]]:
+            return [maximum(so_far, apply(ListShapeAt(len(stated)), items, _scalar(place(index))))], []
 
-    (sizes,) = for_loop(items.shape[0], widen, [sizes])
+        return for_loop(count, widen, [given])[0]
+
+    sizes = largest(items.shape[0], lambda index: index)
+    if among is not None:
+        nearer = largest(among.shape[0], partial(gather, among))
+        sizes = select(nearer >= 0, nearer, sizes)
     require(sizes[first_axis:] >= 0, "no element of the list was written, and nothing tells their shape")
     return [gather(sizes, axis) if dim is None else dim for axis, dim in enumerate(stated)][first_axis:]
 
@@ -297,8 +313,7 @@ def list_truncate(items: Value, length: Value) -> Value:
     return _repeat(ListDropLast(), items, items.shape[0] - _scalar(length))
 
 
-def _stacked(items: Value, count: Dim, place: Callable[[Value], Value], hints: Sequence[Hint]) -> Value:
-    shape = vector(element_shape(items, *hints))
+def _stacked(items: Value, count: Dim, place: Callable[[Value], Value], shape: Value) -> Value:
     (rows,) = for_loop(count, lambda index: ([], [_get(items, place(index), shape)]))
     # After no iterations the loop cannot tell sizes that are computed.
     return rows if shape.known is not None else reshape(rows, [count, shape])
@@ -308,8 +323,10 @@ def list_take(items: Value, indices: Value, *hints: Hint) -> Value:
     """The elements at a vector of indices, stacked."""
     if (source := _source(items)) is not None:
         return gather(source, indices)
-    return _stacked(items, indices.shape[0], lambda index: gather(indices, index), hints)
+    return _stacked(
+        items, indices.shape[0], partial(gather, indices), vector(element_shape(items, *hints, among=indices))
+    )
 
 
 def list_stack(items: Value, *hints: Hint) -> Value:
-    return _source(items) or _stacked(items, items.shape[0], lambda index: index, hints)
+    return _source(items) or _stacked(items, items.shape[0], lambda index: index, vector(element_shape(items, *hints)))

@@ -14,7 +14,7 @@ from tfgraph_import.layers.shape import reshape
 from tfgraph_import.layers.unary import unary
 
 
-@converter("Const", "HostConst")
+@converter("Const")
 def const(*, value: Array, dtype: DType | None = None) -> Item:
     if dtype is not None and dtype != value.dtype:
         raise ModelError(f"its dtype is {dtype}, but its value is {value.dtype}")
