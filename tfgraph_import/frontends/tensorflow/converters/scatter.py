@@ -10,7 +10,7 @@ from tfgraph_import.frontends.tensorflow.converters.slices import skips_outside
 from tfgraph_import.frontends.tensorflow.registry import converter
 from tfgraph_import.graph import dims
 from tfgraph_import.graph.graph import Value
-from tfgraph_import.graph.types import kind_of
+from tfgraph_import.graph.types import INT64, kind_of
 from tfgraph_import.layers.binary import equal, select
 from tfgraph_import.layers.checks import require, require_shape
 from tfgraph_import.layers.indexing import scatter
@@ -18,7 +18,7 @@ from tfgraph_import.layers.operands import check_rank
 from tfgraph_import.layers.reduce import reduce
 from tfgraph_import.layers.shape import arange, as_dims, concat, full, merge_leading, reshape, vector
 from tfgraph_import.layers.slicing import crop, gather
-from tfgraph_import.layers.unary import unary
+from tfgraph_import.layers.unary import cast, unary
 from tfgraph_import.limits import check_tensor_size
 from tfgraph_import.recipes.indices import true_places
 from tfgraph_import.recipes.scatter import scatter_into, scatter_nd, sorted_segments, unsorted_segments
@@ -69,7 +69,7 @@ def dense_bincount(x: Value, size: Value, weights: Value, *, binary_output: bool
     require(x >= 0, "the values to count must not be negative")
     (bins,) = as_dims(reshape(size, [1]), "the number of bins")
     rows, count = x.shape[:1] if x.rank == 2 else (), dims.product(x.shape)
-    values = reshape(vector(x), x.shape)
+    values = cast(x, INT64)
     starts = reshape(arange(0, rows[0]) * bins, [*rows, 1]) if rows else 0
     ids = merge_leading(select(values < bins, values + starts, -1), x.rank)
     amounts, given = full([count], 1, weights.dtype), dims.product(weights.shape)
