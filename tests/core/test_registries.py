@@ -33,6 +33,8 @@ def test_a_converter_agrees_with_the_op_definition(op):
 
 def test_every_op_has_differential_cases():
     tested_elsewhere = {"Placeholder", "PlaceholderV2", "NoOp", "ControlTrigger"}
+    # TensorFlow no longer runs these, so named tests give their names to the ops that replaced them.
+    tested_elsewhere |= {"TopK", "BatchMatrixInverse", "BatchMatrixDeterminant"}
     assert sorted(set(OPS) - load_generators().keys() - tested_elsewhere) == []
 
 

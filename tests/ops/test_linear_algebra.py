@@ -78,7 +78,8 @@ def test_a_singular_matrix_has_a_determinant_but_no_inverse(matrix):
     check_refused(tf.linalg.inv, np.float32(matrix), match="not invertible")
 
 
-def test_the_old_name_of_the_inverse():
-    model = Model(tf.linalg.inv, floats(2, 3, 3))
-    next(node for node in model.graph_def.node if node.op == "MatrixInverse").op = "BatchMatrixInverse"
+@pytest.mark.parametrize(("op", "build"), [("MatrixInverse", tf.linalg.inv), ("MatrixDeterminant", tf.linalg.det)])
+def test_old_names(op, build):
+    model = Model(build, floats(2, 3, 3))
+    next(node for node in model.graph_def.node if node.op == op).op = f"Batch{op}"
     assert_routes(model.network(), model.feeds, model.answers())

@@ -55,13 +55,6 @@ def _shift(shift: Callable[[Array, Array], Any]) -> Callable[[Array, Array], Any
     return lambda a, count: shift(a, np.clip(count, 0, 8 * a.itemsize - 1))
 
 
-def _lower_multiply(w: Writer, a: Wire, b: Wire) -> Wire:
-    gate_a, gate_b = elementary.as_gate(w, a), elementary.as_gate(w, b)
-    # A sigmoid times a constant, or times another sigmoid, is still a probability, not a gate.
-    gating = a.constant is None and b.constant is None and (gate_a is a or gate_b is b)
-    return gate_a * gate_b if gating else a * b
-
-
 def _lower_divide(w: Writer, a: Wire, b: Wire) -> Wire:
     return a / b if a.dtype.kind == "f" else integers.divide(w, a, b)
 
@@ -92,7 +85,7 @@ def _logical(name: str) -> Callable[[Writer, Wire, Wire], Wire]:
 BINARY: dict[str, Function] = {
     "add": Function("iufc", np.add, "Add", on_dims=operator.add),
     "sub": Function("iufc", np.subtract, "Sub", on_dims=operator.sub),
-    "mul": Function("iufc", np.multiply, _lower_multiply, on_dims=operator.mul),
+    "mul": Function("iufc", np.multiply, "Mul", on_dims=operator.mul),
     "div": Function("iufc", _divide, _lower_divide, on_dims=_divide_dims),
     "floor_div": Function("iuf", _floor_divide, _lower_floor_divide, on_dims=operator.floordiv),
     "mod": Function("iuf", lambda a, b: np.fmod(a, _nonzero(a, b)), _lower_mod),

@@ -33,20 +33,8 @@ def log1p(w: Writer, x: Wire) -> Wire:
 
 
 def sigmoid(w: Writer, x: Wire) -> Wire:
-    """ONNX Runtime's Sigmoid is off by up to 1e-7, so a small probability, or its logarithm, would be wrong.
-
-    A gate does not need those digits, and `as_gate` gives a product the faster operator.
-    """
-    exact = w.op("Reciprocal", w.op("Exp", -x) + 1)
-    if x.dtype == FLOAT32:
-        w.shared(("gate", exact.slot), lambda: w.op("Sigmoid", x))
-    return exact
-
-
-def as_gate(w: Writer, x: Wire) -> Wire:
-    """A cheaper form of x if it is a sigmoid; otherwise x itself."""
-    gate = w.shared(("gate", x.slot), lambda: x)
-    return x if gate.slot == x.slot else gate
+    """ONNX Runtime's Sigmoid is off by up to 1e-7, so a small probability, or its logarithm, would be wrong."""
+    return w.op("Reciprocal", w.op("Exp", -x) + 1)
 
 
 @_beyond_float32("Tan")

@@ -66,7 +66,8 @@ def _only_scales(value: Value, uses: Uses, depth: int = 3) -> bool:
     """Whether all that it does, perhaps split or taken from 1, is to multiply computed values."""
     for user in uses.users.get(value, ()):
         op = op_of(user.outputs[0]) if user.outputs else ""
-        if op != "mul" or any(x.scope is None for x in user.inputs):
+        # A product of sigmoids is still a probability.
+        if op != "mul" or any(x.scope is None for x in user.inputs) or all(op_of(x) == "sigmoid" for x in user.inputs):
             passes_on = depth and op in ("split", "slice", "reshape", "sub")
             if not passes_on or not all(_only_scales(y, uses, depth - 1) for y in user.outputs):
                 return False

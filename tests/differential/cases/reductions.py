@@ -8,6 +8,12 @@ def signed(draw, axes, rank):
     return [int(axis) - rank * draw.chance() for axis in axes]
 
 
+def summable(draw, shape, dtype):
+    """TensorFlow rounds a float16 sum at each step, in an order that it leaves open; sums of quarters are exact."""
+    x = values(draw, shape, dtype)
+    return np.asarray(np.round(x * 4) / 4, dtype) if x.dtype == np.float16 else x
+
+
 def tied(draw, shape, dtype):
     x = values(draw, shape, dtype)
     return np.round(x).astype(dtype) if x.dtype.kind == "f" and draw.chance() else x
@@ -24,7 +30,7 @@ def reduction(draw):
         # Whether a product overflows on its way depends on the order of its factors.
         x = draw.array(shape[:3], dtype, 0.6, 1.3)
     else:
-        x = values(draw, shape, dtype)
+        x = summable(draw, shape, dtype)
     axes = signed(draw, draw.rng.permutation(x.ndim)[: draw.int(0, x.ndim)], x.ndim)
     axis = draw.index(axes[0] if len(axes) == 1 and draw.chance() else axes)
     return {"input": x, "axis": axis, "keep_dims": draw.chance()}
@@ -43,7 +49,7 @@ def arg_extreme(draw):
 
 @cases("Cumsum", "Cumprod")
 def cumulative(draw):
-    x = values(draw, draw.shape(1, 4, empty=0.15), draw.choice(REALS + COMPLEX))
+    x = summable(draw, draw.shape(1, 4, empty=0.15), draw.choice(REALS + COMPLEX))
     return {"x": x, "axis": draw.index(draw.axis(x.ndim)), "exclusive": draw.chance(), "reverse": draw.chance()}
 
 
