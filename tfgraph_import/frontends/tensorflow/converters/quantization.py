@@ -176,7 +176,9 @@ def _to_nearest_level(
     low_decides = below < above
     step = select(low_decides, low / first, high / last)
     if bounds:
-        x = clamp(x, select(low_decides, low, first * step), select(low_decides, last * step, high))
+        low, high = select(low_decides, low, first * step), select(low_decides, last * step, high)
+        # With 0 as the only level, the lower bound is NaN, which the kernel ignores.
+        x = clamp(x, select(unary("is_nan", low), -np.inf, low), high)
     return ROUNDINGS[round_mode](x * minimum(below, above)) * step
 
 
