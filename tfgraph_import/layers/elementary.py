@@ -98,9 +98,11 @@ def atanh(w: Writer, x: Wire) -> Wire:
     return (log1p(w, x) - log1p(w, -x)) * 0.5
 
 
-@_beyond_float32("Elu")
 def elu(w: Writer, x: Wire) -> Wire:
-    return w.where(x < 0, expm1(w, x), x)
+    if x.dtype != FLOAT32:
+        return w.where(x < 0, expm1(w, x), x)
+    # These four operators take half the time of ONNX Runtime's one.
+    return w.op("Max", x, w.op("Exp", w.op("Min", x, 0)) - 1) if w.for_runtime else w.op("Elu", x)
 
 
 @_beyond_float32("Softplus")
