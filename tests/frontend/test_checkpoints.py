@@ -300,7 +300,7 @@ def test_a_signatures_input_need_not_be_a_placeholder(tmp_path):
     assert_routes(
         import_graph(path, outputs=["x", "x:0", "y"]), {"rows": ROWS}, {"x": AFFINE, "x:0": ROWS, "y": AFFINE}
     )
-    assert_routes(import_graph(path, inputs=["x"]), {"x": ROWS}, {"x": AFFINE})
+    assert_routes(import_graph(path, ["x"], ["y"]), {"x": ROWS}, {"y": AFFINE})
 
 
 def test_without_a_default_signature_the_error_lists_them(tmp_path):

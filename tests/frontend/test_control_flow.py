@@ -336,7 +336,7 @@ def frozen(build, *specs):
 
 STEPS = st.recursive(
     st.sampled_from(["tanh", "shift", "grow", "shrink"]),
-    lambda inner: st.tuples(st.sampled_from(["then", "cond", "loop", "map", "call"]), inner, inner),
+    lambda inner: st.tuples(st.sampled_from(["then", "cond", "case", "loop", "map", "call"]), inner, inner),
     max_leaves=6,
 )
 
@@ -349,6 +349,8 @@ def performed(step, x, n):
     kind, first, second = step
     if kind == "cond":
         return tf.cond(x[0] > 0.1, lambda: performed(first, x, n), lambda: performed(second, x, n))
+    if kind == "case":
+        return tf.switch_case(n, [lambda: performed(first, x, n), lambda: -x, lambda: performed(second, x, n)])
     if kind == "loop":
         (x,) = counted(n, lambda i, a: [performed(first, a, i)], x, shapes=[[None]])
     elif kind == "map":
@@ -375,6 +377,18 @@ def test_randomly_nested_programs(step, form, symbolic):
         )
     network = import_graph(graph_def if form == "frozen" else model.graph_def, inputs, outputs)
     for arrays in (floats(3), i32(2)), (-floats(3), i32(0)):
+        assert_routes(network, dict(zip(inputs, arrays)), {outputs[0]: model.answers(model.feeding(*arrays))["y0"]})
+
+
+def test_a_lowered_case():
+    def build(x, n):
+        inner = lambda: tf.switch_case(n - 1, [lambda: x * 5, lambda: x * 7])  # noqa: E731
+        return tf.switch_case(n, [lambda: -x, inner, lambda: tf.ones([1]), lambda: x[1:]])
+
+    graph_def, inputs, outputs = frozen(build, tf.TensorSpec([None]), tf.TensorSpec([], tf.int32))
+    assert "_SwitchN" in {node.op for node in graph_def.node}
+    network, model = import_graph(graph_def, inputs, outputs), Model(build, floats(3), i32(0))
+    for arrays in ((floats(3), i32(n)) for n in range(-1, 5)):
         assert_routes(network, dict(zip(inputs, arrays)), {outputs[0]: model.answers(model.feeding(*arrays))["y0"]})
 
 

@@ -48,7 +48,7 @@ def from_iterator():
 
 
 def from_queue():
-    return tf.queue.FIFOQueue(9, [tf.int32, tf.float64], [[], [2]]).dequeue_many(3, "in")[1] * 2
+    return tf.queue.FIFOQueue(9, [tf.int32, tf.float64], [[], [2]]).dequeue_up_to(3, "in")[1] * 2
 
 
 def from_examples():
@@ -68,7 +68,7 @@ def from_image(decode, **options):
         (from_image(tf.io.decode_png, dtype=tf.uint16), {"in": ("uint16", [None, None, None])}),
         (from_image(tf.io.decode_gif), {"in": ("uint8", [None, None, None, 3])}),
         (from_iterator, {"in": ("float32", [None, 3]), "in:1": ("int64", [None])}),
-        (from_queue, {"in:1": ("float64", [3, 2])}),
+        (from_queue, {"in:1": ("float64", [None, 2])}),
         (from_examples, {"ParseExample/ParseExampleV2:3": ("float32", [None, 2])}),
     ],
 )

@@ -6,7 +6,7 @@ from typing import Any
 
 from tfgraph_import.formats.tensors import decode_shape, numpy_dtype
 from tfgraph_import.frontends.tensorflow.nodes import VARIABLE_OPS, Op, Ref, origin
-from tfgraph_import.graph.types import FLOAT32, INT32, DType, PartialShape
+from tfgraph_import.graph.types import BOOL, FLOAT32, INT32, INT64, DType, PartialShape
 
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 _IMAGE_DECODERS = (
@@ -24,6 +24,14 @@ _PARSERS = ("ParseExample", "ParseExampleV2", "ParseSingleExample")
 READERS = frozenset(("DecodeWav", *_IMAGE_DECODERS, *_ITERATORS, *_QUEUES, *_PARSERS))
 """Ops that bring data in from outside. Their outputs become inputs of the network."""
 _LAST_AMBIGUOUS_PRODUCER = 21
+_FROM_STRINGS = {
+    **dict.fromkeys(("Equal", "NotEqual", "RegexFullMatch", "StaticRegexFullMatch"), BOOL),
+    **dict.fromkeys(("Shape", "Size", "Rank", "StringLength"), INT32),
+    **dict.fromkeys(("StringToHashBucket", "StringToHashBucketFast", "StringToHashBucketStrong"), INT64),
+    "StringToNumber": FLOAT32,
+}
+"""What comes out of the ops that turn strings into numbers, where a graph is often cut."""
+_BRANCHES = ("If", "StatelessIf", "Case", "StatelessCase")
 
 _RANKS: dict[str, dict[int, int]] = {
     "Conv2DBackpropInput": {2: 4},
@@ -31,6 +39,8 @@ _RANKS: dict[str, dict[int, int]] = {
     "Conv3DBackpropInputV2": {2: 5},
     "MatMul": {0: 2, 1: 2},
     "Switch": {1: 0},
+    "RefSwitch": {1: 0},
+    **{op: {0: 0} for op in _BRANCHES},
     "Assert": {0: 0},
     "LoopCond": {0: 0},
     "Range": {0: 0, 1: 0, 2: 0},
@@ -64,6 +74,9 @@ def recorded_type(nodes: Mapping[str, Any], ref: Ref, producer: int) -> tuple[DT
     recorded = _listed_shape(node, "_output_shapes", port)
     if shape is None:
         return dtype, None if node.op == "VarHandleOp" else recorded
+    if recorded is not None and node.op == "ParseExampleV2":
+        # It also parses a single example, which only the recorded shape shows.
+        return dtype, recorded
     if recorded is not None and len(recorded) == len(shape) and node.op in READERS:
         return dtype, tuple(other if dim is None else dim for dim, other in zip(shape, recorded))
     return dtype, shape
@@ -71,10 +84,12 @@ def recorded_type(nodes: Mapping[str, Any], ref: Ref, producer: int) -> tuple[DT
 
 def attribute_dtype(node: Any) -> DType | None:
     """The dtype of an op that we cannot convert, where an attribute says plainly what comes out."""
-    for name in ("out_type", "output_type", "DstT", "Tout", "dtype", "output_dtype", "T"):
+    for name in ("out_type", "output_type", "DstT", "Tout", "dtype", "output_dtype"):
         if name in node.attr and node.attr[name].type:
             return numpy_dtype(node.attr[name].type)
-    return None
+    if node.op in _FROM_STRINGS:
+        return _FROM_STRINGS[node.op]
+    return numpy_dtype(node.attr["T"].type) if "T" in node.attr and node.attr["T"].type else None
 
 
 def _listed_shape(node: Any, name: str, port: int) -> PartialShape | None:
@@ -114,12 +129,19 @@ def _declared(
         each = queue and _listed_shape(queue, "shapes", port)
         batched = "Many" in node.op or "UpTo" in node.op
         return _listed_dtype(node, "component_types", port), (None, *each) if batched and each is not None else each
-    if node.op in _PARSERS:
-        sparse = len(attrs["sparse_types"].list.type) if "sparse_types" in attrs else 0
+    return _parsed_feature(node, port) if node.op in _PARSERS else (None, None)
+
+
+def _parsed_feature(node: Any, port: int) -> tuple[DType | None, PartialShape | None]:
+    """The outputs are the sparse features' indices, their values and their shapes, and then the dense features."""
+    sparse = len(node.attr["sparse_types"].list.type) if "sparse_types" in node.attr else 0
+    batch = () if node.op == "ParseSingleExample" else (None,)
+    if port >= 3 * sparse:
         each = _listed_shape(node, "dense_shapes", port - 3 * sparse)
-        batched = node.op != "ParseSingleExample" and each is not None
-        return _listed_dtype(node, "Tdense", port - 3 * sparse), (None, *(each or ())) if batched else each
-    return None, None
+        return _listed_dtype(node, "Tdense", port - 3 * sparse), None if each is None else (*batch, *each)
+    if sparse <= port < 2 * sparse:
+        return _listed_dtype(node, "sparse_types", port - sparse), (None,)
+    return INT64, (None, len(batch) + 1) if port < sparse else (len(batch) + 1,)
 
 
 class Consumers:
@@ -144,7 +166,7 @@ class Consumers:
         while pending:
             ref, floor = pending.pop()
             for op, place in self._users.get(ref, ()):
-                rank: object = _RANKS.get(op.kind, {}).get(place)
+                rank: object = 0 if self._takes_scalar(op, place) else _RANKS.get(op.kind, {}).get(place)
                 if op.kind in _RANK_FROM_ARGUMENT and place == 0 and len(op.inputs) > 1:
                     rank = next(iter(self._constant_shape(op.inputs[1]) or ()), None)
                 if isinstance(rank, int) and rank > floor:
@@ -158,6 +180,18 @@ class Consumers:
                         seen.add(output)
                         pending.append((output, onward))
         return None
+
+    def _takes_scalar(self, op: Op, place: int) -> bool:
+        """A predicate on its way to tf.cond, or the rate of dropout, which meets the noise."""
+        if op.kind == "Squeeze":
+            return any(user.kind in _BRANCHES and not at for user, at in self._users.get((op.name, 0), ()))
+        if op.kind not in ("Add", "AddV2", "GreaterEqual") or len(op.inputs) != 2:
+            return False
+        other = self._ops[op.inputs[1 - place][0]]
+        for kinds in ("Add", "AddV2"), ("Mul",):
+            if other.kind in kinds and other.inputs:
+                other = self._ops[other.inputs[0][0]]
+        return other.kind == "RandomUniform"
 
     def _constant_shape(self, ref: Ref) -> PartialShape | None:
         op = self._ops[origin(self._ops, ref)[0]]

@@ -46,7 +46,6 @@ MOST_CANDIDATES = 128
 _VARIABLE_NAMING = ("container", "shared_name")
 _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 """The shared name that tells TensorFlow not to share."""
-_MEASURE_STRINGS = ("Equal", "NotEqual", "Shape", "Size", "Rank")
 _ONLY_READ = ("Read", "ResourceGather", "VariableShape", "IsVariable", "VarIs", "TensorArrayRead", "TensorArrayGather")
 
 
@@ -193,12 +192,7 @@ class Scope:
             failure = Failure(None, [x for x in inputs if isinstance(x, Failure)], op.kind, name)
         elif not failure and entry.takes != "anything":
             failure = failure_among(inputs)
-            if (
-                failure
-                and op.kind in _MEASURE_STRINGS
-                and "T" in op.attrs
-                and dtype_name(op.attrs["T"].type) == "string"
-            ):
+            if failure and _measures_strings(op):
                 failure = Failure(None, [failure], f"{op.kind} of strings", name)
         if entry and not failure:
             try:
@@ -238,6 +232,12 @@ class Scope:
 
 class _Exhausted(LimitError):
     """Ends the whole conversion, where other faults only mark a value."""
+
+
+def _measures_strings(op: Op) -> bool:
+    """Such an op gives numbers, so the graph can be cut after it."""
+    measures = op.kind in ("Equal", "NotEqual", "Shape", "Size", "Rank")
+    return measures and "T" in op.attrs and dtype_name(op.attrs["T"].type) == "string"
 
 
 def holds_strings() -> Failure:

@@ -7,9 +7,10 @@ from collections import defaultdict
 from itertools import combinations
 from typing import NamedTuple
 
-from tfgraph_import.frontends.tensorflow.nodes import ARGUMENT, Op, Ref, in_order, origin
+from tfgraph_import.frontends.tensorflow.nodes import ARGUMENT, Op, Ref, in_order, origin, spell
+from tfgraph_import.limits import active_limits
 
-LOOP, BRANCH, TAKEN, MALFORMED = "<loop>", "<branch>", "<taken>", "<malformed>"
+LOOP, BRANCH, TAKEN, MALFORMED, IS_CASE = "<loop>", "<branch>", "<taken>", "<malformed>", "<is case>"
 Guard = frozenset[tuple[Ref, int]]
 """The predicates on which a tensor is live, each with the side of it."""
 _NEVER = (("", 0), 1)
@@ -37,15 +38,37 @@ class Branch(NamedTuple):
 
 def structure(ops: dict[str, Op], roots: list[Ref]) -> tuple[dict[str, Op], list[Ref]]:
     """The rewritten ops, and the refs that now stand for the roots."""
-    if not any(op.kind in ("Switch", "RefSwitch", "Merge", "RefMerge") for op in ops.values()):
+    if not any(op.kind in ("Switch", "RefSwitch", "_SwitchN", "Merge", "RefMerge") for op in ops.values()):
         return ops, roots
     ops = {name: Op(name, _PLAIN.get(op.kind, op.kind), op.inputs, op.controls, op.attrs) for name, op in ops.items()}
+    roots = _split_cases(ops, roots)
     _collapse_loops(ops)
     return ops, _Branches(ops, roots).rewrite()
 
 
 def _become(op: Op, kind: str, inputs: list[Ref], detail: object = None) -> None:
     op.kind, op.inputs, op.controls, op.attrs, op.detail = kind, inputs, [], {}, detail
+
+
+def _split_cases(ops: dict[str, Op], roots: list[Ref]) -> list[Ref]:
+    """Freezing lowers a Case to switches with many outputs. Each becomes a chain of plain ones."""
+    moved: dict[Ref, Ref] = {}
+    switches = [op for op in ops.values() if op.kind == "_SwitchN" and len(op.inputs) == 2 and "num_outs" in op.attrs]
+    for op, index in [(op, origin(ops, op.inputs[1])) for op in switches]:
+        last, rest = op.attrs["num_outs"].i - 1, op.inputs[0]
+        if last >= active_limits().nesting:
+            _become(op, MALFORMED, [], f"it has more cases than the nesting limit of {active_limits().nesting}")
+            continue
+        for place in range(last):
+            test, name = f"{spell(index)}{IS_CASE}{place}", f"{op.name}{BRANCH}{place}"
+            ops[test] = Op(test, IS_CASE, [index], detail=place)
+            ops[name] = Op(name, "Switch", [rest, (test, 0)], op.controls)
+            rest, moved[op.name, place] = (name, 0), (name, 1)
+        moved[op.name, last] = rest if last else (op.name, 0)
+        op.kind, op.attrs = "IdentityN", {}
+    for op in ops.values() if moved else ():
+        op.inputs = [moved.get(ref, ref) for ref in op.inputs]
+    return [moved.get(ref, ref) for ref in roots]
 
 
 def _collapse_loops(ops: dict[str, Op]) -> None:
@@ -149,7 +172,7 @@ class _Branches:
             op.detail = [op.inputs.index(ref) if ref in op.inputs else 0 for ref in live]
             op.inputs, self.merges[op.name] = live, opposed
         else:
-            _become(op, MALFORMED, [], "its inputs are not the two sides of one predicate")
+            _become(op, "Merge", [], "its inputs are not the two sides of one predicate")
 
     def _opposed(self, first: Ref, second: Ref) -> tuple[Ref, int] | None:
         """The predicate that chooses between two tensors, and the side of it that the second is on."""

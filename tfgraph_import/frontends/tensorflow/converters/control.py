@@ -10,7 +10,7 @@ from tfgraph_import.frontends.tensorflow.items import Failed, Failure, Item, fai
 from tfgraph_import.frontends.tensorflow.nodes import ARGUMENT, CALLS, Op, Ref, origin
 from tfgraph_import.frontends.tensorflow.registry import FunctionRef, converter
 from tfgraph_import.frontends.tensorflow.scope import Results, Scope
-from tfgraph_import.frontends.tensorflow.structure import BRANCH, LOOP, MALFORMED, TAKEN, Loop
+from tfgraph_import.frontends.tensorflow.structure import BRANCH, IS_CASE, LOOP, MALFORMED, TAKEN, Loop
 from tfgraph_import.graph import dims
 from tfgraph_import.graph.builder import Builder, constant, current
 from tfgraph_import.graph.graph import Value
@@ -113,6 +113,11 @@ def dataflow_branch(predicate: Item, *outside: Item, scope: Scope, node: Op) -> 
 def switch(x: Item, predicate: Item) -> list[Item]:
     """Its outputs are only ever asked for on the side where they are live."""
     return [x, x]
+
+
+@converter(IS_CASE)
+def is_case(index: Value, *, node: Op) -> Value:
+    return equal(reshape(index, ()), node.detail)
 
 
 @converter("LoopCond", "NextIteration", takes="anything")
