@@ -38,6 +38,10 @@ class Converter:
     ) -> None:
         self.function, self.outputs, self.ignore, self.takes = function, tuple(outputs), HARMLESS.union(ignore), takes
 
+    @property
+    def module(self) -> str:
+        return str(getattr(self.function, "func", self.function).__module__)
+
     @cached_property
     def signature(self) -> inspect.Signature:
         return inspect.signature(self.function)
@@ -113,9 +117,7 @@ def converter(
         entry = Converter(function, outputs, ignore, takes)
         for op in ops:
             # Ours load on first use, and must not replace one that the user has registered by then.
-            if op not in CONVERTERS.registered or not getattr(function, "func", function).__module__.startswith(
-                "tfgraph_import."
-            ):
+            if op not in CONVERTERS.registered or not entry.module.startswith("tfgraph_import."):
                 CONVERTERS.registered[op] = entry
         return function
 

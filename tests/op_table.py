@@ -1,0 +1,35 @@
+"""Rewrites the lists at the end of docs/ops.md from the registries: python -m tests.op_table"""
+
+from itertools import groupby
+from pathlib import Path
+
+from tfgraph_import.frontends.tensorflow.input_types import READERS
+from tfgraph_import.frontends.tensorflow.registry import CONVERTERS
+from tfgraph_import.frontends.tflite import converters  # noqa: F401 - registers the builtins
+from tfgraph_import.frontends.tflite.registry import BUILTINS, CUSTOM_OPS
+
+PAGE = Path(__file__).parents[1] / "docs" / "ops.md"
+MARK = "<!-- The rest is written by python -m tests.op_table -->\n"
+
+
+def table(title, ops):
+    rows = [f"| {initial} | {', '.join(names)} |" for initial, names in groupby(sorted(ops), lambda op: op[0])]
+    return "\n".join(["", f"## {title} ({len(ops)})", "", "| | Ops |", "|---|---|", *rows, ""])
+
+
+def current_page():
+    built_in = [op for op, entry in CONVERTERS.items() if entry.module.startswith("tfgraph_import.") and op[0] != "<"]
+    return "".join(
+        [
+            PAGE.read_text().partition(MARK)[0],
+            MARK,
+            table("TensorFlow ops", built_in),
+            table("TensorFlow ops whose outputs become inputs", READERS),
+            table("TensorFlow Lite builtins", BUILTINS),
+            table("TensorFlow Lite custom ops", CUSTOM_OPS),
+        ]
+    )
+
+
+if __name__ == "__main__":
+    PAGE.write_text(current_page())
