@@ -13,6 +13,7 @@ from tfgraph_import.frontends.request import LONE, Request, make_request
 from tfgraph_import.graph.program import Program
 from tfgraph_import.graph.types import Array
 from tfgraph_import.limits import Limits, applying
+from tfgraph_import.memory import collection_paused
 from tfgraph_import.network import Network
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def import_graph(
 ) -> Network:
     """Read a model from a path, bytes or a GraphDef message. docs/api.md describes the options."""
     request = make_request(inputs, outputs, input_shapes, input_dtypes, constants, signature)
-    with applying(limits):
+    with applying(limits), collection_paused():
         model = read_model(source, checkpoint=checkpoint, tags=tags)
         return Network(convert_model(model, request), model.paths, limits, threads, providers)
 
@@ -47,7 +48,7 @@ def load_network(
     """Open a .net file. Its weights are mapped, not copied."""
     from tfgraph_import.archive import read_net
 
-    with applying(limits):
+    with applying(limits), collection_paused():
         return Network(read_net(Path(path)), (Path(path).absolute(),), limits, threads, providers)
 
 

@@ -16,6 +16,7 @@ from tfgraph_import.graph.graph import Value
 from tfgraph_import.graph.program import Program
 from tfgraph_import.graph.types import Array, DType, Quantization
 from tfgraph_import.limits import Limits, applying
+from tfgraph_import.memory import collection_paused
 
 if TYPE_CHECKING:
     from tfgraph_import.backends.onnx.model import OnnxModel
@@ -123,7 +124,7 @@ class Network:
         key = backend if threads is None and providers is None else repr((backend, threads, providers))
         runner = self._runners.get(key)
         if runner is None:
-            with self._lock:
+            with self._lock, collection_paused():
                 if key not in self._runners:
                     threads = self._threads if threads is None else threads
                     providers = self._providers if providers is None else providers
@@ -149,7 +150,8 @@ class Network:
         for name in images:
             if name not in ends:
                 raise UsageError(f"{name!r} is not an input or output{near_matches(name, ends)}")
-        write_onnx(self._lowered(False, images), path, self._sources, progress or (lambda size: None))
+        with collection_paused():
+            write_onnx(self._lowered(False, images), path, self._sources, progress or (lambda size: None))
 
     def save(self, path: PathLike, *, progress: Progress | None = None) -> None:
         """Write a .net file for `load_network`. A stateful network is saved with its initial state."""

@@ -4,13 +4,13 @@ import re
 from itertools import islice
 from typing import Any, BinaryIO
 
-import numpy as np
 from google.protobuf.message import DecodeError
 
 from tfgraph_import.errors import FormatError, LimitError
 from tfgraph_import.formats.payloads import LIFT_BYTES, Payloads
 from tfgraph_import.formats.tf_schema import GraphDef, MetaGraphDef, SavedModel
 from tfgraph_import.formats.wire import TruncatedError, WireError, delimited_fields, delimited_tag, varint
+from tfgraph_import.memory import ALIGNMENT, Arena
 
 _NODE, _OP, _ONNX_GRAPH = 1, 2, 7
 _WRAPPED = 2  # both SavedModel.meta_graphs and MetaGraphDef.graph_def
@@ -28,7 +28,8 @@ def parse_binary(stream: BinaryIO, size: int, payloads: Payloads) -> Any:
         if size < _LIFT_FILE_BYTES:
             data = _read(stream, 0, size)
         else:
-            data = _lift(stream, 0, size, (_WRAPPED,) * wrappers + _TO_CONTENT, payloads)
+            room = Arena(size + size // LIFT_BYTES * ALIGNMENT)
+            data = _lift(stream, 0, size, (_WRAPPED,) * wrappers + _TO_CONTENT, payloads, room)
         message = _ROOTS[wrappers].FromString(data)
     except (WireError, DecodeError) as error:
         if "depth" in str(error).lower():
@@ -63,10 +64,10 @@ def _count_wrappers(stream: BinaryIO, size: int) -> int:
     return 0
 
 
-def _lift(stream: BinaryIO, start: int, end: int, path: tuple[int, ...], payloads: Payloads) -> bytes:
+def _lift(stream: BinaryIO, start: int, end: int, path: tuple[int, ...], payloads: Payloads, room: Arena) -> bytes:
     """The message in a span, with each large field at the end of `path` read straight into an aligned array."""
     if not path:
-        content = np.empty(end - start, np.uint8)
+        content = room.take(end - start)
         stream.seek(start)
         if stream.readinto(content) != len(content):  # type: ignore[attr-defined]
             raise TruncatedError
@@ -75,7 +76,7 @@ def _lift(stream: BinaryIO, start: int, end: int, path: tuple[int, ...], payload
     for number, tag, body, stop in islice(delimited_fields(stream, start, end), (end - start) // _BYTES_PER_STEP):
         if number == path[0] and stop - body >= LIFT_BYTES:
             pieces.append(_read(stream, start, tag))
-            inner = _lift(stream, body, stop, path[1:], payloads)
+            inner = _lift(stream, body, stop, path[1:], payloads, room)
             pieces += delimited_tag(number), varint(len(inner)), inner
             start = stop
     pieces.append(_read(stream, start, end))

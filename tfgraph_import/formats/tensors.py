@@ -2,6 +2,7 @@
 
 import io
 import math
+from functools import cache
 from typing import Any, cast
 
 import numpy as np
@@ -44,6 +45,7 @@ def dtype_name(enum: int) -> str:
     return _NAMES[enum % _REF_OFFSET]
 
 
+@cache
 def numpy_dtype(enum: int) -> np.dtype[Any]:
     name = dtype_name(enum)
     if name not in _STORAGE:
@@ -59,7 +61,7 @@ def decode_shape(proto: Any) -> tuple[int | None, ...] | None:
     """A TensorShapeProto as a tuple, with None for an unknown rank or dimension."""
     if proto.unknown_rank:
         return None
-    sizes = [dim.size for dim in proto.dim]
+    sizes = [dim.size for dim in proto.dim[:]]
     if min(sizes, default=0) < -1:
         raise ModelError(f"the shape {sizes} has a negative dimension; only -1, for unknown, is allowed")
     return tuple(None if size == -1 else size for size in sizes)
@@ -69,7 +71,7 @@ def known_shape(proto: Any) -> tuple[int, ...]:
     """The shape of a tensor that has values."""
     if proto.unknown_rank:
         raise ModelError("a tensor with values cannot have an unknown rank")
-    shape = tuple([dim.size for dim in proto.dim])
+    shape = tuple([dim.size for dim in proto.dim[:]])
     if len(shape) > _MAX_RANK:
         raise UnsupportedError(f"a tensor has {len(shape)} dimensions, and NumPy allows {_MAX_RANK}")
     if shape and min(shape) < 0:

@@ -172,12 +172,17 @@ class Builder:
         return builder._definitions[name] if builder else None
 
     def _fold(self, layer: Layer, inputs: Sequence[Value], types: list[TensorType]) -> list[Value] | None:
-        if not types or layer.random or layer.subgraphs or any(type.elements for type in types):
+        if not types or layer.random or layer.subgraphs:
             return None
+        size = 0
+        for type in types:
+            if type.elements:
+                return None
+            size += math.prod([dim for dim in type.shape if isinstance(dim, int)]) * type.dtype.itemsize
         arrays = [x.known for x in inputs if x.known is not None]
-        if any(x.scope is not None for x in inputs):
-            return self._fold_sizes(layer, arrays, types)
-        size = sum(math.prod(dim for dim in t.shape if isinstance(dim, int)) * t.dtype.itemsize for t in types)
+        for x in inputs:
+            if x.scope is not None:
+                return self._fold_sizes(layer, arrays, types)
         if size > FOLD_BYTES and size > FOLD_GROWTH * sum(_stored_bytes(array) for array in arrays):
             return None
         try:

@@ -85,6 +85,7 @@ Shape: TypeAlias = tuple[Dim, ...]
 
 _remembered = lru_cache(maxsize=4096)
 """A graph asks the same few questions of its dims thousands of times."""
+_ONLY_INTS = frozenset([int])
 fresh_names: ContextVar[Iterator[str]] = ContextVar("fresh_names")
 
 
@@ -102,10 +103,12 @@ def is_symbol(dim: Dim) -> bool:
 
 
 def is_static(shape: tuple[Dim | None, ...]) -> bool:
-    return all(type(dim) is int for dim in shape)
+    return _ONLY_INTS.issuperset(map(type, shape))
 
 
 def product(shape: tuple[Dim, ...] | list[Dim]) -> Dim:
+    if Symbolic not in map(type, shape):
+        return math.prod(shape)
     result: Dim = math.prod([dim for dim in shape if not isinstance(dim, Symbolic)])
     for dim in shape:
         if isinstance(dim, Symbolic):

@@ -1,5 +1,6 @@
 """Immutable classes whose equality, printing and saving derive from their annotated fields."""
 
+from operator import attrgetter
 from typing import Any, ClassVar, Self, dataclass_transform
 
 
@@ -9,17 +10,19 @@ class Record:
 
     fields: ClassVar[tuple[str, ...]] = ()
     classes: ClassVar[dict[str, type["Record"]]] = {}
+    _key: ClassVar["attrgetter[Any]"]
 
     def __init_subclass__(cls) -> None:
         own = [name for name, hint in cls.__annotations__.items() if "ClassVar" not in str(hint)]
         cls.fields = (*cls.fields, *own)
+        cls._key = attrgetter("__class__", *cls.fields)
         if Record.classes.setdefault(cls.__name__, cls).__module__ != cls.__module__:
             raise TypeError(f"two records are named {cls.__name__}")
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         given = self.__dict__
         given.update(zip(self.fields, args), **kwargs)
-        if len(args) + len(kwargs) != len(given) or not kwargs.keys() <= set(self.fields):
+        if len(args) + len(kwargs) != len(given) or (kwargs and not kwargs.keys() <= set(self.fields)):
             raise TypeError(f"{type(self).__name__} takes {self.fields}")
 
     @property
@@ -33,10 +36,10 @@ class Record:
         raise AttributeError(f"{type(self).__name__} is immutable")
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and self.attributes == other.attributes
+        return type(other) is type(self) and self._key(self) == self._key(other)
 
     def __hash__(self) -> int:
-        return hash((type(self), *self.attributes.values()))
+        return hash(self._key(self))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self.attributes.items())})"

@@ -30,7 +30,7 @@ def as_value(operand: Operand, dtype: DType | None = None) -> Value:
         return operand
     if isinstance(operand, Symbolic | list | tuple):
         array = np.array(operand, dtype=object)
-        if any(isinstance(entry, Symbolic) for entry in array.flat):
+        if Symbolic in map(type, array.flat):
             if dtype is None or (dtype.kind == "i" and dtype.itemsize >= 4):
                 return current().sizes(array, dtype or INT64)
             return Value.operators["cast"](current().sizes(array, INT64), dtype)
@@ -119,6 +119,8 @@ def broadcast_shape(*shapes: Shape) -> Shape:
     longest: Shape = max(shapes, key=len)
     result = list(longest)
     for shape in shapes:
+        if shape == longest[len(longest) - len(shape) :]:
+            continue
         for axis, dim in enumerate(shape, len(result) - len(shape)):
             so_far = result[axis]
             if dim in (1, so_far):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,17 @@ from tfgraph_import.graph.builder import apply, apply_all, constant
 from tfgraph_import.graph.dims import Dim, Shape
 from tfgraph_import.graph.graph import Layer, Value
 from tfgraph_import.graph.lowering import Wire, Writer, with_wildcard
-from tfgraph_import.graph.types import BOOL, FLOAT64, INT64, Array, Ints, TensorType, normal_axis, same_dim
+from tfgraph_import.graph.types import (
+    BOOL,
+    FLOAT64,
+    INT64,
+    Array,
+    Ints,
+    PartialShape,
+    TensorType,
+    normal_axis,
+    same_dim,
+)
 from tfgraph_import.layers.checks import require, require_shape
 from tfgraph_import.layers.operands import (
     Operand,
@@ -32,13 +43,14 @@ Vector = Value | Sequence[Dim | Value]
 """An integer tensor, or a sequence of dims and integer tensors that `vector` joins."""
 
 
-def _resolved(source: Shape, target: Sequence[Dim | None]) -> list[Dim | None]:
+@lru_cache(maxsize=1024)
+def _resolved(source: Shape, target: PartialShape) -> PartialShape:
     """The target of a reshape with its -1 worked out."""
     given = [dim for dim in target if dim is not None and dim != -1]
     if target.count(-1) > 1 or any(dims.at_least(-1, dim) for dim in given):
         raise ModelError(f"cannot reshape to {list(target)}: only one size may be -1, and none lower")
     if None in target:
-        return [None if dim == -1 else dim for dim in target]
+        return tuple(None if dim == -1 else dim for dim in target)
     result = list(target)
     if -1 in target:
         # As in TensorFlow, sizes of 0 on both sides cancel.
@@ -48,7 +60,7 @@ def _resolved(source: Shape, target: Sequence[Dim | None]) -> list[Dim | None]:
         result[target.index(-1)] = total // divisor if whole else dims.exact_quotient(total, divisor)
     if None not in result and dims.differ(dims.product(source), dims.product([d for d in result if d is not None])):
         raise ModelError(f"cannot reshape {list(source)} to {list(target)}")
-    return result
+    return tuple(result)
 
 
 class Reshape(Layer):
@@ -56,14 +68,15 @@ class Reshape(Layer):
     moves_data = True
 
     def infer(self, x: Value, shape: Value) -> TensorType:
-        return x.type.with_shape([dims.fresh() if dim is None else dim for dim in _resolved(x.shape, entries(shape))])
+        target = _resolved(x.shape, tuple(entries(shape)))
+        return x.type.with_shape([dims.fresh() if dim is None else dim for dim in target])
 
     def compute(self, x: Array, shape: Array) -> Array:
-        target: Any = shape.tolist()
+        target: Any = tuple(shape.tolist())
         return x.reshape(target if x.size and min(target, default=0) >= -1 else _resolved(x.shape, target))
 
     def lower(self, w: Writer, x: Wire, shape: Wire) -> Wire:
-        known = None if shape.known is None else shape.known.tolist()
+        known = None if shape.known is None else tuple(shape.known.tolist())
         target = [dim for dim in _resolved(x.shape, known) if dim is not None] if known else []
         if known is None or len(target) != len(known):
             return w.op("Reshape", x, shape, allowzero=1)
@@ -215,7 +228,7 @@ def vector(items: Vector) -> Value:
     if isinstance(items, Value):
         check_kind(items, "iu", "a list of sizes or indices")
         return cast(items if items.rank == 1 else merge_leading(items, items.rank), INT64)
-    if not any(isinstance(item, Value) for item in items):
+    if Value not in map(type, items):
         return as_value(items, INT64)
     return concat([vector(item if isinstance(item, Value) else [item]) for item in items], 0)
 
@@ -233,13 +246,16 @@ def as_dims(sizes: Vector, what: str) -> list[Dim]:
 
 def reshape(x: Value, shape: Vector) -> Value:
     """One size may be -1."""
-    wanted = vector(shape).dims() if isinstance(shape, Value) or any(isinstance(d, Value) for d in shape) else shape
+    wanted: Any = shape
+    if isinstance(shape, Value):
+        wanted = (shape if shape.dtype.kind == "i" else vector(shape)).dims()
+    elif Value in map(type, shape):
+        wanted = vector(shape).dims()
     if wanted is not None:
-        given: list[Any] = list(wanted)
-        target = tuple(dim for dim in _resolved(x.shape, given) if dim is not None)
-        if len(target) == len(given) and dims.product(target) == dims.product(x.shape):
-            if target == x.shape:
-                return x
+        target: Any = x.shape if tuple(wanted) == x.shape else _resolved(x.shape, tuple(wanted))
+        if target == x.shape:
+            return x
+        if None not in target and dims.product(target) == dims.product(x.shape):
             # A constant target, if there is one, spares the run from computing it.
             shape = with_wildcard(target)
     return apply(Reshape(), x, vector(shape))
@@ -275,8 +291,8 @@ def transpose(x: Value, order: Sequence[int]) -> Value:
 
 
 def move_axis(x: Value, source: int, destination: int) -> Value:
-    order = list(range(x.rank))
-    order.insert(normal_axis(destination, x.rank), order.pop(normal_axis(source, x.rank)))
+    order = list(range(rank := x.rank))
+    order.insert(normal_axis(destination, rank), order.pop(normal_axis(source, rank)))
     return transpose(x, order)
 
 

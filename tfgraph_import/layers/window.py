@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,7 @@ class Window(Record):
             pads.append((total // 2, total - total // 2))
         return pads
 
+    @lru_cache(maxsize=1024)  # noqa: B019 - a window is a few numbers
     def output(self, spatial: Shape) -> Shape:
         if len(spatial) != len(self.size):
             raise ModelError(f"the input must have rank {len(self.size) + 2}, but has rank {len(spatial) + 2}")

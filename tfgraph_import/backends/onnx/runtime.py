@@ -14,12 +14,11 @@ from tfgraph_import.backends.onnx.writer import CHECK_MARK
 from tfgraph_import.errors import BackendError, RunError, UsageError
 from tfgraph_import.graph.types import Array
 from tfgraph_import.graph.weights import Weights, contents, copy_into
+from tfgraph_import.memory import Arena, aligned, in_parallel
 
 Providers = Sequence[str | tuple[str, dict[str, Any]]]
 CPU = "CPUExecutionProvider"
 _FATAL_ONLY = 4
-_ALIGNMENT = 64
-_SHARED_WORK_BYTES = 1 << 22
 _BRIEF_LOOP = 1000
 
 
@@ -45,35 +44,20 @@ class _Loan:
         else:
             location, offset = "rearranged", self._size
             self._pending.append((offset, weights))
-            self._size += weights.nbytes + -weights.nbytes % _ALIGNMENT
+            self._size += aligned(weights.nbytes)
         return {"location": location, "offset": offset, "length": weights.nbytes}
 
     def rearrange(self) -> None:
         if not self._pending:
             return
-        memory = np.empty(self._size + _ALIGNMENT, np.uint8)
-        memory = self.buffers["rearranged"] = memory[-memory.ctypes.data % _ALIGNMENT :]
-        jobs = iter(self._pending)
-        errors: list[BaseException] = []
+        memory = self.buffers["rearranged"] = Arena(self._size).memory
 
-        def work() -> None:
-            try:
-                for offset, weights in jobs:
-                    source = contents(weights)
-                    copy_into(memory[offset : offset + source.nbytes].view(source.dtype).reshape(source.shape), source)
-            except BaseException as error:
-                errors.append(error)
+        def copy(job: tuple[int, Weights]) -> None:
+            offset, source = job[0], contents(job[1])
+            copy_into(memory[offset : offset + source.nbytes].view(source.dtype).reshape(source.shape), source)
 
-        # NumPy releases the GIL while it copies.
-        helpers = [threading.Thread(target=work) for _ in range(min(self._size // _SHARED_WORK_BYTES, _cores() - 1, 3))]
-        for helper in helpers:
-            helper.start()
-        work()
-        for helper in helpers:
-            helper.join()
+        in_parallel(copy, self._pending, self._size)
         self._pending = []
-        if errors:
-            raise errors[0]
 
 
 class Session:
@@ -136,10 +120,6 @@ def check_providers(providers: Providers, present: list[str] | None = None) -> N
     wanted = [provider if isinstance(provider, str) else provider[0] for provider in providers]
     if missing := [name for name in wanted if name not in present]:
         raise UsageError(f"ONNX Runtime cannot use {', '.join(missing)} here; it has {', '.join(present)}")
-
-
-def _cores() -> int:
-    return os.cpu_count() or 1
 
 
 def _explained(message: str) -> str:

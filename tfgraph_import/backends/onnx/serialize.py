@@ -1,8 +1,10 @@
 """Turns a lowered model into protobuf bytes, keeping the weights out of protobuf so that they are not copied."""
 
+import threading
 from collections.abc import Callable
+from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from tfgraph_import.formats.onnx_schema import AttributeProto, GraphProto, Model
 from tfgraph_import.graph.lowering import list_dtype
 from tfgraph_import.graph.types import TensorType
 from tfgraph_import.graph.weights import Weights, raw_pieces
+from tfgraph_import.memory import in_parallel
 
 PROTOBUF_BYTES = 2**31 - 1
 INLINE_BYTES = 1024
@@ -61,13 +64,31 @@ def write_onnx(model: OnnxModel, path: PathLike, sources: tuple[Path, ...], prog
                     return {"location": data_path.name, "offset": offset, "length": array.nbytes}
 
                 pieces = serialized(model, locate)
-        for part in pieces:
-            for piece in [part] if isinstance(part, bytes) else raw_pieces(part):
-                progress(stream.write(piece))
+        _write(stream, pieces, progress)
+
+
+def _write(stream: BinaryIO, pieces: list[bytes | Weights], progress: Callable[[int], None]) -> None:
+    """Filters take longer to rearrange than to write, so threads share them, each writing at the piece's own place."""
+    lock = threading.Lock()
+
+    def write(job: tuple[int, bytes | Weights]) -> None:
+        offset, piece = job
+        for part in [piece] if isinstance(piece, bytes) else raw_pieces(piece):
+            with lock:
+                if stream.tell() != offset:
+                    stream.seek(offset)
+                progress(stream.write(part))
+            offset += len(part)
+
+    in_parallel(write, zip(accumulate(map(_length, pieces), initial=0), pieces), _size(pieces))
 
 
 def _size(pieces: list[bytes | Weights]) -> int:
-    return sum(len(piece) if isinstance(piece, bytes) else piece.nbytes for piece in pieces)
+    return sum(map(_length, pieces))
+
+
+def _length(piece: bytes | Weights) -> int:
+    return len(piece) if isinstance(piece, bytes) else piece.nbytes
 
 
 def _field_start(number: int, length: int) -> bytes:

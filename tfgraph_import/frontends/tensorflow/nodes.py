@@ -42,7 +42,7 @@ class Op:
 
     @property
     def dependencies(self) -> list[str]:
-        return self.controls + [name for name, _ in self.inputs]
+        return self.controls + [name for name, _ in self.inputs] if self.inputs else self.controls
 
 
 def parse_ref(text: str) -> Ref:
@@ -85,7 +85,8 @@ def reachable(
             continue
         node = nodes[name]
         op = ops[name] = Op(name, node.op, attrs=node.attr)
-        for text in () if op.kind in stop else node.input:
+        # Slicing a repeated field is several times faster than iterating over it.
+        for text in () if op.kind in stop else node.input[:]:
             if not text.startswith("^"):
                 ref = parse(text)
                 op.inputs.append(feeds.get(ref, ref))

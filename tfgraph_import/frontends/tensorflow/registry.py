@@ -58,21 +58,35 @@ class Converter:
             sum(each.default is each.empty for each in fixed), len(fixed) + 1 if fixed == parameters else 2**31
         )
 
+    @cached_property
+    def injected(self) -> list[str]:
+        return [name for name in INJECTED if name in self.keywords]
+
+    @cached_property
+    def _hints(self) -> dict[str, str]:
+        """The name of each attribute's annotation."""
+        annotations = {name: each.annotation for name, each in self.keywords.items() if name not in INJECTED}
+        return {name: x if isinstance(x, str) else getattr(x, "__name__", "") for name, x in annotations.items()}
+
+    @cached_property
+    def _required(self) -> list[str]:
+        return [name for name in self._hints if self.keywords[name].default is inspect.Parameter.empty]
+
     def arguments(
         self, attrs: Mapping[str, Any], bindings: Mapping[str, Any], array: Callable[[Any], Array]
     ) -> dict[str, Any]:
         """Decode a node's attributes. `bindings` are those of the function call that it is in."""
-        decoded = {}
+        decoded, hints = {}, self._hints
         for name in attrs:
-            if name in self.keywords and name not in INJECTED:
+            if name in hints:
                 attr = attrs[name]
-                if attr.placeholder in bindings:
+                if bindings and attr.placeholder in bindings:
                     attr = bindings[attr.placeholder]
-                decoded[name] = _decode(name, attr, self.keywords[name].annotation, array)
+                decoded[name] = _decode(name, attr, hints[name], array)
             elif name not in self.ignore and not name.startswith("_") and "*" not in self.ignore:
                 raise UnsupportedError(f"the attribute {name!r} is not known, and might change the result")
-        for name, parameter in self.keywords.items():
-            if name not in decoded and parameter.default is parameter.empty and name not in INJECTED:
+        for name in self._required:
+            if name not in decoded:
                 raise ModelError(f"the attribute {name!r} is missing")
         return decoded
 
@@ -124,24 +138,33 @@ def converter(
     return register
 
 
-def _decode(name: str, attr: Any, annotation: Any, array: Callable[[Any], Array]) -> Any:
+def _decode(name: str, attr: Any, hint: str, array: Callable[[Any], Array]) -> Any:
     field = attr.WhichOneof("value")
-    hint = annotation if isinstance(annotation, str) else getattr(annotation, "__name__", "")
     if field is None and hint == "Ints":
         return ()
     if field is None or field == "placeholder" or field != _FIELD_FOR.get(hint, field):
         raise ModelError(f"the attribute {name!r} must be {hint or 'set'}, but holds {str(attr).strip()[:80]!r}")
-    decoders: dict[str, Callable[[Any], Any]] = {
-        "s": lambda text: text.decode(errors="replace"),
-        "type": dtype_name if hint == "TypeName" else numpy_dtype,
-        "shape": decode_shape,
-        "tensor": array,
-        "func": lambda func: FunctionRef(func.name, func.attr),
-    }
     if field != "list":
-        return decoders[field](getattr(attr, field)) if field in decoders else getattr(attr, field)
+        return _decode_item(field, getattr(attr, field), hint, array)
     for descriptor, values in attr.list.ListFields():
-        if hint == "Ints" and descriptor.name != "i":
+        if descriptor.name == "i":
+            return tuple(values[:])
+        if hint == "Ints":
             raise ModelError(f"the attribute {name!r} must list integers")
-        return tuple(map(decoders[descriptor.name], values) if descriptor.name in decoders else values)
+        return tuple(_decode_item(descriptor.name, value, hint, array) for value in values)
     return ()
+
+
+def _decode_item(field: str, value: Any, hint: str, array: Callable[[Any], Array]) -> Any:
+    match field:
+        case "tensor":
+            return array(value)
+        case "type":
+            return dtype_name(value) if hint == "TypeName" else numpy_dtype(value)
+        case "s":
+            return value.decode(errors="replace")
+        case "shape":
+            return decode_shape(value)
+        case "func":
+            return FunctionRef(value.name, value.attr)
+    return value

@@ -26,7 +26,7 @@ from tfgraph_import.frontends.tensorflow.items import (
     failure_among,
 )
 from tfgraph_import.frontends.tensorflow.nodes import Op, Ref, in_order, spell, writers_last
-from tfgraph_import.frontends.tensorflow.registry import CONVERTERS, INJECTED, Converter, FunctionRef
+from tfgraph_import.frontends.tensorflow.registry import CONVERTERS, Converter, FunctionRef
 from tfgraph_import.graph import dims
 from tfgraph_import.graph.builder import constant, current
 from tfgraph_import.graph.graph import Value
@@ -215,7 +215,7 @@ class Scope:
     def _apply(self, entry: Converter, op: Op, inputs: list[Item]) -> Results:
         if len(inputs) not in entry.arity:
             raise ModelError(f"it has {len(inputs)} inputs, and takes {entry.arity[0]}")
-        if entry.takes != "anything" and not all(type(x) is Value and not x.type.elements for x in inputs):
+        if entry.takes != "anything" and not _plain_tensors(inputs):
             first = int(entry.takes == "handles")
             inputs[first:] = map(self.context.tensor, inputs[first:])
             if failure := failure_among(inputs):
@@ -226,12 +226,20 @@ class Scope:
                 if x.type.elements and entry.takes != "lists":
                     raise UnsupportedError("it is not supported on a list of tensors")
         keywords = entry.arguments(op.attrs, self.bindings, self.context.model.array)
-        keywords.update((name, value) for name, value in zip(INJECTED, (self, op)) if name in entry.keywords)
-        return _for_each_candidate(partial(entry.function, **keywords), inputs)
+        for name in entry.injected:
+            keywords[name] = self if name == "scope" else op
+        return _for_each_candidate(partial(entry.function, **keywords) if keywords else entry.function, inputs)
 
 
 class _Exhausted(LimitError):
     """Ends the whole conversion, where other faults only mark a value."""
+
+
+def _plain_tensors(items: list[Item]) -> bool:
+    for x in items:  # noqa: SIM110 - all() takes three times as long, and this runs for every node
+        if type(x) is not Value or x.type.elements:
+            return False
+    return True
 
 
 def _measures_strings(op: Op) -> bool:
@@ -248,7 +256,7 @@ def _for_each_candidate(convert: Callable[..., Any], inputs: list[Item]) -> list
     """Convert an op. If an axis or the like is computed, branch on the few values that it can have."""
     try:
         results = convert(*inputs)
-        return list(results) if isinstance(results, list | tuple) else [results]
+        return list(results) if isinstance(results, (list, tuple)) else [results]
     except NotConstant as error:
         value, candidates = error.value, list(itertools.islice(error.candidates, MOST_CANDIDATES + 1))
         if not (0 < len(candidates) <= MOST_CANDIDATES and value in inputs and dims.is_static(value.shape)):

@@ -52,6 +52,8 @@ def _dense_filter(weights: Value, channels: dims.Dim) -> Value:
 def _plain(layout: Layout, x: Value, weights: Value, sliding: Sliding) -> Value:
     """The batch may have any number of axes."""
     check_rank(weights, layout.rank, "the filter")
+    if x.rank == layout.rank:
+        return layout.back(_conv(layout.to_last(x), weights, sliding))
     batch = x.shape[: max(x.rank - layout.rank + 1, 0)]
     images = layout.to_last(reshape(x, [dims.product(batch), *x.shape[len(batch) :]]))
     result = layout.back(_conv(images, weights, sliding))
