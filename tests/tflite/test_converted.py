@@ -16,7 +16,7 @@ def traced(function):
 
 
 @pytest.mark.parametrize(
-    ("mode", "name"), zip(MODES, ["upsampled", "classifier", "mirror_pad", "attention", "dilated"])
+    ("mode", "name"), list(zip(MODES, ["upsampled", "classifier", "mirror_pad", "attention", "dilated"]))
 )
 def test_converted_network_matches_litert(mode, name):
     assert judge(name, MODES.index(mode)) == (RIGHT, "")
@@ -35,7 +35,7 @@ def test_flex_ops_go_to_the_tensorflow_converters():
         return tf.nn.relu(tf.roll(tf.math.erf(x), 2, 1)) + tf.math.cumprod(x, 0, exclusive=True)
 
     data = convert(traced(function), allow_flex=True)
-    assert b"FlexRoll" in data
+    assert b"FlexCumprod" in data
     assert_routes(import_graph(data), {"x": X}, {"Identity": function(X).numpy()})
 
 

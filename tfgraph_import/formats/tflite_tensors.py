@@ -12,8 +12,8 @@ from tfgraph_import.errors import FormatError, UnsupportedError
 from tfgraph_import.formats.tflite import Sparsity, Tensor
 from tfgraph_import.limits import check_tensor_size
 
-_NUMERIC = ("bool", "float16", "float32", "float64", "complex64", "complex128")
-_NUMERIC += tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
+_NUMERIC = {"bool", "float16", "float32", "float64", "complex64", "complex128"}
+_NUMERIC |= {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 
 
 def tensor_dtype(tensor: Tensor) -> np.dtype[Any]:

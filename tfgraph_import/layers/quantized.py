@@ -151,7 +151,8 @@ class QuantizedProduct(Quantized):
     def _lower_matmul(self, w: Writer, x: Wire, weights: Wire, *bias: Wire) -> Wire:
         zero = self.operands[0].zero_points[0]
         if x.shuffled and weights.constant is not None:
-            x, weights = x.shuffled[0], w.constant(weights.constant.take(x.shuffled[1], axis=-2))
+            x, order = x.shuffled
+            weights = w.constant(weights.constant.take(order, axis=-2))
         if x.dtype == INT8:
             x, zero = emit_flipped(w, x), zero + 128
         weights, zeros = self._weights(w, weights, w.exact_signed_products())

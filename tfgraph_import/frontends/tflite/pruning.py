@@ -75,7 +75,7 @@ class Pruner:
     def check_supported(self, index: int, steps: list[Step]) -> None:
         """Reports every unsupported operator at once."""
         missing: dict[str, list[str]] = defaultdict(list)
-        pending, seen = [(index, steps)], set()
+        pending, seen = [(index, steps)], set[int]()
         while pending:
             index, steps = pending.pop()
             for operator, *_ in steps:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections.abc import Callable
 from functools import partial
 
 from tfgraph_import.frontends.tflite.call import RANGES, Call, activated
@@ -32,8 +33,14 @@ _UNARY = {op.upper(): op for op in ("abs", "sign", "floor", "ceil", "round", "sq
 _UNARY |= {"TANH": "tanh", "LOGISTIC": "sigmoid", "ELU": "elu", "LOGICAL_NOT": "not"}
 _BINARY = {op.upper(): op for op in ("add", "sub", "mul", "div", "pow", "floor_div", "floor_mod", "atan2")}
 _BINARY |= {"LOGICAL_AND": "and", "LOGICAL_OR": "or", "BITWISE_XOR": "xor", "RIGHT_SHIFT": "right_shift"}
-COMPARISONS = {"LESS": operator.lt, "LESS_EQUAL": operator.le, "GREATER": operator.gt, "GREATER_EQUAL": operator.ge}
-COMPARISONS |= {"EQUAL": lambda a, b: equal(a, b), "NOT_EQUAL": lambda a, b: ~equal(a, b)}
+COMPARISONS: dict[str, Callable[[Value, Value], Value]] = {
+    "LESS": operator.lt,
+    "LESS_EQUAL": operator.le,
+    "GREATER": operator.gt,
+    "GREATER_EQUAL": operator.ge,
+    "EQUAL": lambda a, b: equal(a, b),
+    "NOT_EQUAL": lambda a, b: ~equal(a, b),
+}
 
 for _op, _name in _UNARY.items():
     builtin(_op)(partial(unary, _name))

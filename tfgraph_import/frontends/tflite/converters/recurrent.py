@@ -95,9 +95,12 @@ def lstm_state(weights: LstmWeights, variables: Sequence[Any]) -> dict[Any, dims
     return dict(zip(variables, (outputs, cells), strict=True))
 
 
-def _normalized(gate: GateWeights, norm: Value, x: Value) -> Value:
+def _normalized(gate: GateWeights, x: Value) -> Value:
+    if gate.norm is None:
+        return x
     centred = x - reduce("mean", x, [-1], keep_dims=True)
-    return centred / unary("sqrt", reduce("mean", centred * centred, [-1], keep_dims=True) + 1e-8) * norm + gate.bias
+    variance = reduce("mean", centred * centred, [-1], keep_dims=True)
+    return centred / unary("sqrt", variance + 1e-8) * gate.norm + gate.bias
 
 
 def _lstm(call: Call, x: Value, weights: LstmWeights, variables: Sequence[Any], backward: bool = False) -> Value:
@@ -110,7 +113,7 @@ def _lstm(call: Call, x: Value, weights: LstmWeights, variables: Sequence[Any], 
 
     def step(total: Value, output: Value, cell: Value) -> list[Value]:
         totals = split(total + matmul(output, recurrent, transpose_b=True), len(gates), -1)
-        parts = [Gate(x, g.peephole, g.norm and partial(_normalized, g, g.norm)) for x, g in zip(totals, gates)]
+        parts = [Gate(x, g.peephole, partial(_normalized, g)) for x, g in zip(totals, gates)]
         first = parts[0] if len(parts) == 4 else None
         result = lstm_step(cell, first, *parts[-3:], cell_clip=options.get("cell_clip", 0), activation=activation)
         output = result.output

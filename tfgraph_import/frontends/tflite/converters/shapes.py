@@ -52,10 +52,18 @@ stored("SHAPE")(lambda x, *, call: shape_of(x, call.dtype))
 stored("RANK")(lambda x: constant(x.rank, INT32))
 stored("WHERE")(indices.where)
 stored("BROADCAST_ARGS")(shapes.broadcast_args)
-stored("RANGE")(lambda *bounds, call: layers.arange(*(layers.reshape(x, ()) for x in bounds), dtype=call.dtype))
 builtin("SEGMENT_SUM")(lambda data, ids: scatter.sorted_segments("sum", data, ids))
 for _op in "SUM", "PROD", "MAX", "MIN":
     builtin(f"UNSORTED_SEGMENT_{_op}")(partial(scatter.unsorted_segments, _op.lower()))
+
+
+def _scalar(x: Value) -> Value:
+    return layers.reshape(x, ())
+
+
+@stored("RANGE")
+def arange(start: Value, limit: Value, step: Value, *, call: Call) -> Value:
+    return layers.arange(_scalar(start), _scalar(limit), _scalar(step), dtype=call.dtype)
 
 
 @moving("PADV2")
@@ -112,12 +120,12 @@ def reverse_sequence(x: Value, lengths: Value, *, seq_dim: int = 0, batch_dim: i
 
 @moving("ONE_HOT")
 def one_hot(places: Value, depth: Value, on: Value, off: Value, *, axis: int = 0) -> Value:
-    return indices.one_hot(places, *(layers.reshape(x, ()) for x in (depth, on, off)), axis)
+    return indices.one_hot(places, _scalar(depth), _scalar(on), _scalar(off), axis)
 
 
 @moving("SPARSE_TO_DENSE")
 def sparse_to_dense(places: Value, shape: Value, values: Value, default: Value) -> Value:
-    return scatter.sparse_to_dense(places, shape, values, layers.reshape(default, ()))
+    return scatter.sparse_to_dense(places, shape, values, _scalar(default))
 
 
 @moving("UNIQUE")

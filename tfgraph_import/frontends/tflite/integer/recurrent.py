@@ -104,7 +104,7 @@ def lstm(
 
 
 def _clipped(x: Value, bound: float, encoding: Encoding) -> Value:
-    limit = int(min(np.float32(bound) / encoding.scale, encoding.limits[1]))
+    limit = int(min(float(np.float32(bound) / encoding.scale), encoding.limits[1]))
     return clip(x, -limit, limit) if limit > 0 else x
 
 
