@@ -56,6 +56,18 @@ def test_mediapipe_transposed_convolution(size, kernel, padding):
     assert_matches(model.network(), model.feeds, LiteRt(model.data(), "BUILTIN")(model.feeds))
 
 
+@pytest.mark.parametrize(("height", "width"), [(2, 2), (3, 3)])
+def test_mediapipe_pooling_and_unpooling(height, width):
+    """LiteRT has these only in XNNPACK too."""
+    model, options = Model(), struct.pack("<10i", 2, width, height, width, height, *[0] * 5)
+    x = CASE.array([2, 3 * height, 4 * width, 5])
+    small = [model.tensor("float32", [2, 3, 4, 5]) for _ in "ab"]
+    largest, places = model.op("MaxPoolingWithArgmax2D", [model.input(x)], *small, custom=options)
+    restored = model.op("MaxUnpooling2D", [largest, places], model.tensor("float32", x.shape), custom=options)
+    model.returning(restored)
+    assert_matches(model.network(), model.feeds, LiteRt(model.data(), "BUILTIN")(model.feeds))
+
+
 def test_basic_lstm_kernel():
     model = Model()
     x, output = model.input(CASE.array([2, 3])), model.input(CASE.array([2, 4]))

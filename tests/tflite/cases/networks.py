@@ -144,6 +144,20 @@ def suppression(c):
     return c.add(inputs, "int32", *[F] * c.op.endswith("5"), "int32")
 
 
+@cases("AudioSpectrogram")
+def spectrogram(c):
+    options = {"window_size": c.int(2, 40), "stride": c.int(1, 30), "magnitude_squared": c.chance()}
+    return c.add([c.fed(Kind(F), [c.int(40, 120), c.int(1, 2)])], F, custom=flexbuffers.Dumps(options))
+
+
+@cases("Mfcc")
+def mfcc(c):
+    options = {"lower_frequency_limit": c.rng.uniform(20, 300), "upper_frequency_limit": c.rng.uniform(3000, 7000)}
+    options |= {"filterbank_channel_count": c.int(13, 40), "dct_coefficient_count": c.int(1, 13)}
+    power = c.fed(Kind(F), [c.int(1, 2), c.int(1, 4), 257], 0.1, 9)
+    return c.add([power, c.integers([16000])], F, custom=flexbuffers.Dumps(options))
+
+
 @cases("TFLite_Detection_PostProcess")
 def detection(c):
     count, classes, most, regular = c.int(1, 30), c.int(1, 4), c.int(1, 12), c.chance()

@@ -18,7 +18,17 @@ from tfgraph_import.graph.graph import Layer, Value
 from tfgraph_import.graph.types import FLOAT32, INT32, DType, is_half, kind_of
 from tfgraph_import.layers.checks import require_shape
 from tfgraph_import.layers.pool import Pool
-from tfgraph_import.layers.quantization import INT16, UINT8, Encoding, Quantize, dequantize, encoding_of, recode
+from tfgraph_import.layers.quantization import (
+    INT8,
+    INT16,
+    UINT8,
+    Dequantize,
+    Encoding,
+    Quantize,
+    dequantize,
+    encoding_of,
+    recode,
+)
 from tfgraph_import.layers.quantized import QuantizedProduct, QuantizedReduction, quantized
 from tfgraph_import.layers.shape import reshape
 from tfgraph_import.layers.unary import cast, clip, unary
@@ -87,7 +97,9 @@ class Call:
         return self._with_activation(converter, items)
 
     def _in_floats(self, converter: Converter, items: list[Any]) -> list[Any]:
-        reals = [dequantize(x) if isinstance(x, Value) and x.type.quantization else x for x in items]
+        hybrid = not self.operator.custom and self.dtype == FLOAT32
+        to_reals = _hybrid_weights if hybrid else dequantize
+        reals = [to_reals(x) if isinstance(x, Value) and x.type.quantization else x for x in items]
         results = self._with_activation(converter, reals)
         for place, (x, index) in enumerate(zip(results, self.operator.outputs)):
             if x.dtype == FLOAT32 and (quantization := quantization_of(self.tensors[index])):
@@ -126,6 +138,13 @@ class Call:
                 y = apply(layer, x)
                 return y if self.limits == encoding_of(x).limits else clip(y, *self.limits)
         return quantized(QuantizedReduction, [x], self.out, self.limits, layer=layer)
+
+
+def _hybrid_weights(x: Value) -> Value:
+    """LiteRT's float kernels take weights as signed and symmetric. Old converters label such weights uint8."""
+    assert x.type.quantization is not None
+    symmetric = x.type.quantization.replace(zero_points=(0,) * len(x.type.quantization.scales))
+    return apply(Dequantize(symmetric), cast(x, INT8) if x.dtype == UINT8 else x)
 
 
 def _per_channel(bias: Value, channels: dims.Dim) -> Value:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import struct
 from typing import Any
 
-from tfgraph_import.errors import ModelError, UnsupportedError
-from tfgraph_import.frontends.tflite.call import Call, activated
-from tfgraph_import.frontends.tflite.registry import builtin, custom
+from tfgraph_import.errors import UnsupportedError
+from tfgraph_import.frontends.tflite.call import Call
+from tfgraph_import.frontends.tflite.registry import builtin
 from tfgraph_import.graph import dims
 from tfgraph_import.graph.builder import apply
 from tfgraph_import.graph.graph import Value
@@ -57,10 +56,10 @@ def transposed_convolution(shape: Value, weights: Value, x: Value, bias: Value |
     weights = transpose(weights, (1, 2, 0, 3)) if call.operator.op == "TRANSPOSE_CONV" else weights
     check_rank(x, weights.rank)
     require_shape(shape.shape, [x.rank], "the length of the output shape")
-    return _spread(call, _window(call, weights.shape[:-2]), x, weights, bias, vector(shape)[1:-1])
+    return spread(call, _window(call, weights.shape[:-2]), x, weights, bias, vector(shape)[1:-1])
 
 
-def _spread(call: Call, sliding: Window, x: Value, weights: Value, bias: Value | None, sizes: Value) -> Value:
+def spread(call: Call, sliding: Window, x: Value, weights: Value, bias: Value | None, sizes: Value) -> Value:
     """A transposed convolution, cropped as a convolution of a result of `sizes` would be padded."""
     wanted: Any = tuple(entries(sizes))
     if None not in wanted:
@@ -76,28 +75,6 @@ def _spread(call: Call, sliding: Window, x: Value, weights: Value, bias: Value |
     whole = call.apply(ConvTranspose(sliding.replace(padding=((0, 0),) * len(wanted))), roomy, weights, bias)
     require((sizes >= 0) & (starts + sizes <= vector(whole.shape[1:-1])), "the output shape does not fit the input")
     return slice_axes(whole, range(1, x.rank - 1), starts, starts + sizes)
-
-
-@custom("Convolution2DTransposeBias", takes="layer")
-def mediapipe_transposed_convolution(x: Value, weights: Value, bias: Value, *, call: Call) -> Value:
-    """Its options are a C struct: the padding, the strides across and down, and in newer files an activation."""
-    options = call.operator.custom_options
-    if len(options) < 12:
-        raise ModelError("its options are missing")
-    padding, across, down, activation = struct.unpack_from("<4i", options + bytes(4))
-    check_rank(x, 4)
-    weights = transpose(weights, (1, 2, 0, 3))
-    size = [static_size(dim, "the filter's size") for dim in weights.shape[:2]]
-    sliding = window(size, (down, across), {1: "SAME", 2: "VALID"}.get(padding, str(padding)))
-    sizes, stored_counts = [], call.tensors[call.operator.inputs[0] or 0].shape[1:3]
-    for axis, (count, stride, span) in enumerate(zip(x.shape[1:3], sliding.strides, size)):
-        whole = (count - 1) * stride + span
-        # For a size that the stride does not divide, MediaPipe's kernel crops more than LiteRT's. The file tells which.
-        short = whole - dims.maximum(span - (count - 1) % stride - 1, 0)
-        as_stored = (count, short) == (stored_counts[axis], call.output.shape[1 + axis])
-        sizes.append(whole if sliding.padding else short if as_stored else count * stride)
-    name = {0: "NONE", 1: "RELU", 2: "RELU_N1_TO_1", 3: "RELU6"}.get(activation, str(activation))
-    return activated(name, _spread(call, sliding, x, weights, bias, vector(sizes)))
 
 
 @builtin("FULLY_CONNECTED", takes="layer")
