@@ -41,7 +41,6 @@ def test_weights_are_signed_and_symmetric_whatever_their_label(op, label, zero):
 
     (x, *others), options = OPERATORS[op](c, weights)
     model = c.model.returning(c.add([c.feed(x), *others], F, **options))
-    expected = LiteRt(model.data())(model.feeds)
+    ((name, answer),) = LiteRt(model.data())(model.feeds).items()
     for route, run in ROUTES.items():
-        for name, result in run(model.network(), model.feeds).items():
-            assert_within(result, expected[name], 0.03 * np.abs(expected[name]).max(), route)
+        assert_within(run(model.network(), model.feeds)[name], answer, 0.03 * np.abs(answer).max(), route)

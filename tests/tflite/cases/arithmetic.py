@@ -72,7 +72,9 @@ def fused_binary(c):
     options = {} if c.op == "MUL" else {"pot_scale_int16": False}
     if options and kind.dtype == "int16" and c.chance(0.3):
         kind, other, out = (Kind("int16", 2.0**power) for power in (-12, -12 - c.int(0, 3), -12))
-        options["pot_scale_int16"] = True
+        # LiteRT aborts if these broadcast.
+        inputs = [c.fed(kind, shape := c.sizes()), c.either(other, shape)]
+        return c.add(inputs, out, fused_activation_function=c.activation(), pot_scale_int16=True)
     return c.add(operands(c, kind, other), out, fused_activation_function=c.activation(), **options)
 
 

@@ -104,9 +104,11 @@ def strided_slice(c):
     masks = {name: c.int(0, 2 ** len(shape) - 1) * c.chance() for name in ("begin_mask", "end_mask")}
     shrunk = sum(1 << axis for axis, step in enumerate(strides) if step == 1 and c.chance(0.3))
     masks = {name: mask & ~shrunk for name, mask in masks.items()} | {"shrink_axis_mask": shrunk}
-    if c.chance(0.2):
-        begin, end, strides = ([0, *part] if part is not strides else [1, *part] for part in (begin, end, strides))
-        masks = {name: mask << 1 for name, mask in masks.items()} | {c.choice(["new_axis_mask", "ellipsis_mask"]): 1}
+    if c.chance(0.15):
+        begin, end, strides = [0, *begin], [0, *end], [1, *strides]
+        masks = {name: mask << 1 for name, mask in masks.items()} | {"new_axis_mask": 1}
+    elif c.chance(0.15):  # It stands for one axis: LiteRT misreads an ellipsis that stands for none.
+        masks = {name: mask & ~1 for name, mask in masks.items()} | {"ellipsis_mask": 1}
     return c.add([x, c.integers(begin), c.integers(end), c.integers(strides)], kind, **masks)
 
 

@@ -76,6 +76,7 @@ def integer_lstm(c, x, batch, features, cells, outputs, options):
 @cases("BIDIRECTIONAL_SEQUENCE_LSTM")
 def bidirectional_lstm(c):
     batch, features, cells, time_major, merge = c.int(1, 3), c.int(1, 5), c.int(1, 5), c.chance(), c.chance()
+    merge &= time_major or batch == 1  # Otherwise LiteRT writes past the end of the state.
     x = sequence(c, FLOAT, batch, features, time_major)
     coupled = c.chance(0.3)
     sides = [lstm_inputs(c, features, cells, cells, coupled=coupled) for _ in "ab"]
