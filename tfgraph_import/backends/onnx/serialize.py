@@ -19,7 +19,7 @@ from tfgraph_import.memory import in_parallel
 
 PROTOBUF_BYTES = 2**31 - 1
 INLINE_BYTES = 1024
-"""Smaller constants always stay in the model, where shape inference can read them."""
+"""Smaller constants, and vectors of sizes, always stay in the model, where shape inference can read them."""
 PAGE = 1 << 16
 _GRAPH_FIELD, _INITIALIZER_FIELD, _RAW_DATA_FIELD = 7, 5, 9
 
@@ -35,7 +35,8 @@ def serialized(model: OnnxModel, locate: Locate) -> list[bytes | Weights]:
     pieces: list[bytes | Weights] = [graph.SerializeToString()]
     for slot, array in model.constants.items():
         tensor = TensorProto(name=model.names[slot], dims=array.shape, data_type=element_type(array.dtype))
-        entries = locate(tensor.name, array) if array.nbytes > INLINE_BYTES else None
+        may_be_sizes = array.dtype == np.int64 and len(array.shape) == 1
+        entries = locate(tensor.name, array) if array.nbytes > INLINE_BYTES and not may_be_sizes else None
         if entries is None:
             head = tensor.SerializeToString() + _field_start(_RAW_DATA_FIELD, array.nbytes)
             pieces += [_field_start(_INITIALIZER_FIELD, len(head) + array.nbytes) + head, array]
