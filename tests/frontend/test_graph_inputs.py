@@ -164,6 +164,18 @@ def test_an_unknown_rank_comes_from_the_ops_that_use_the_input():
         assert_fed(graph, network, {"image": floats(1, 2, 2, 3), "training": np.array(True)})
 
 
+def test_an_unknown_rank_is_found_through_new_axes_and_loop_conditions():
+    def build():
+        frames, step = tf1.placeholder(tf.float32, None, "frames"), tf1.placeholder(tf.float32, None, "step")
+        features = tf.nn.conv1d(tf.expand_dims(frames, 0), floats(2, 3, 2), 1, "SAME")
+        return features * tf.while_loop(lambda total: total < 5, lambda total: total + step, [step])[0]
+
+    with dataflow_control():
+        graph = graph_of(build)
+    network = import_graph(graph.as_graph_def(), outputs=["y"])
+    assert_fed(graph, network, {"frames": floats(4, 3), "step": np.float32(2)})
+
+
 def test_a_keep_prob_of_unknown_rank_is_a_scalar():
     def build():
         keep_prob = tf1.placeholder(tf.float32, None, "keep_prob")

@@ -1,5 +1,6 @@
 """What a graph records, or implies, of the dtype and shape of a tensor that is to be fed."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
@@ -62,9 +63,12 @@ _RANKS: dict[str, dict[int, int]] = {
 _KEEP_RANK = frozenset(
     """Identity StopGradient CheckNumerics Cast Relu Relu6 Elu Selu LeakyRelu Sigmoid Tanh Neg Abs Sqrt Square Exp Log
     Floor Softmax BiasAdd Pad PadV2 MirrorPad Transpose ReverseV2 Tile Slice Switch Enter SpaceToBatchND LogicalNot
-    FusedBatchNormV3 FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars""".split()  # noqa: SIM905
+    FusedBatchNormV3 FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars NextIteration""".split()  # noqa: SIM905
 )
-_BROADCASTING = frozenset(("Add", "AddV2", "Sub", "Mul", "RealDiv", "Div", "Maximum", "Minimum"))
+_BROADCASTING = frozenset(
+    """Add AddV2 Sub Mul RealDiv Div Maximum Minimum Less LessEqual Greater GreaterEqual Equal NotEqual LogicalAnd
+    LogicalOr""".split()  # noqa: SIM905
+)
 _RANK_FROM_ARGUMENT = frozenset(("Pad", "PadV2", "MirrorPad", "Transpose", "Tile", "Slice"))
 
 
@@ -161,24 +165,29 @@ class Consumers:
         return None
 
     def forced_rank(self, ref: Ref) -> int | None:
-        # With each tensor, the rank that broadcasting against constants would give it anyway.
-        pending, seen = [(ref, -1)], {ref}
+        # With each tensor: the rank that broadcasting could give it anyway, and the axes that it has gained.
+        pending, seen = [(ref, -1.0, 0)], {ref}
         while pending:
-            ref, floor = pending.pop()
+            ref, floor, gained = pending.pop()
             for op, place in self._users.get(ref, ()):
-                rank: object = 0 if self._takes_scalar(op, place) else _RANKS.get(op.kind, {}).get(place)
+                rank: object = 0 if floor < 0 and self._takes_scalar(op, place) else _RANKS.get(op.kind, {}).get(place)
                 if op.kind in _RANK_FROM_ARGUMENT and place == 0 and len(op.inputs) > 1:
                     rank = next(iter(self._constant_shape(op.inputs[1]) or ()), None)
-                if isinstance(rank, int) and rank > floor:
-                    return rank
-                onward = floor if op.kind in _KEEP_RANK and place == 0 else None
+                # Only scalars broadcast to a scalar.
+                if isinstance(rank, int) and rank >= gained and (rank > floor or rank == 0):
+                    return rank - gained
                 if op.kind in _BROADCASTING and len(op.inputs) == 2:
                     other = self._constant_shape(op.inputs[1 - place])
-                    onward = None if other is None else max(floor, len(other) or -1)
-                for output in ((op.name, port) for port in range(1 + (op.kind == "Switch"))):
-                    if onward is not None and output not in seen:
-                        seen.add(output)
-                        pending.append((output, onward))
+                    onward = max(floor, math.inf if other is None else len(other) or -1), gained
+                elif op.kind == "ExpandDims" and place == 0:
+                    onward = floor + (floor >= 0), gained + 1
+                elif (op.kind in _KEEP_RANK and place == 0) or op.kind == "Merge":
+                    onward = floor, gained
+                else:
+                    continue
+                for output in sorted({(op.name, port) for port in range(1 + (op.kind == "Switch"))} - seen):
+                    seen.add(output)
+                    pending.append((output, *onward))
         return None
 
     def _takes_scalar(self, op: Op, place: int) -> bool:
