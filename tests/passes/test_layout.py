@@ -43,6 +43,8 @@ STEPS = {
     "doubled": lambda x, n: (y := conv(x, n)) + y,
     "relu": lambda x, n: tf.nn.relu(x),
     "relu6": lambda x, n: tf.nn.relu6(x),
+    "clipped_twice": lambda x, n: tf.nn.relu(tf.clip_by_value(tf.nn.relu6(x), n % 3 - 1.0, n % 5 + 2.0)),
+    "wider_shortcut": lambda x, n: tf.pad(tf.sigmoid(x), [[0, 0]] * 3 + [[0, n]]) + conv(x, x.shape[3] + n),
     "leaky": lambda x, n: tf.nn.leaky_relu(x),
     "tanh": lambda x, n: tf.tanh(x),
     "swish": lambda x, n: tf.nn.silu(x),

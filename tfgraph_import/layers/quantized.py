@@ -80,8 +80,6 @@ class QuantizedProduct(Quantized):
     layer: Conv | ConvTranspose | MatMul
     rounding: str
     """How sums are rescaled: a key of `_RESCALINGS`."""
-    short_scale: bool
-    """The product of the operands' scales is rounded to float32."""
 
     @property
     def _channel_axis(self) -> int:
@@ -99,8 +97,7 @@ class QuantizedProduct(Quantized):
         return result
 
     def _sum_scales(self) -> Any:
-        dtype = FLOAT32 if self.short_scale else FLOAT64
-        return (np.array(self.operands[1].scales, dtype) * dtype.type(self.operands[0].scales[0])).astype(FLOAT64)
+        return np.array(self.operands[1].scales, FLOAT64) * self.operands[0].scales[0]
 
     def compute(self, x: Array, weights: Array, bias: Array | None = None) -> Any:
         centred = np.subtract(weights, parameters(self.operands[1], weights.ndim)[1], dtype=FLOAT32)
@@ -142,20 +139,32 @@ class QuantizedProduct(Quantized):
         (own,), out = self.encodings(x), self.out
         depthwise = weights.shape[-2:] == (1, layer.groups) and layer.groups > 1
         weights, zero = self._weights(w, weights, depthwise or w.exact_signed_products())
-        held, attributes = layer.window.lower(w, x, own.zero)
+        attributes = layer.window.onnx_attributes(x.shape[1:-1])
+        if w.for_runtime and "pads" in attributes:
+            # ONNX Runtime's kernel is channels-last, so this spares it from moving transposes about.
+            op, layout, attributes = "com.microsoft.QLinearConv", None, attributes | {"channels_last": 1}
+        else:
+            op, layout, (x, attributes) = "QLinearConv", channels_first(x.rank), layer.window.lower(w, x, own.zero)
         scales = parameters(self.operands[1], weights.rank)[0]
-        operands = held, own.scale, np.uint8(own.zero), onnx_filter(w, weights), scales, zero
-        result = w.op("QLinearConv", *operands, out.scale, np.uint8(out.zero), *bias, group=layer.groups, **attributes)
-        return emit_clamp(w, result, out, self.limits).laid_out(channels_first(x.rank))
+        operands = x, own.scale, np.uint8(own.zero), onnx_filter(w, weights), scales, zero
+        result = w.op(op, *operands, out.scale, np.uint8(out.zero), *bias, group=layer.groups, **attributes)
+        return emit_clamp(w, result, out, self.limits).laid_out(layout)
 
     def _lower_matmul(self, w: Writer, x: Wire, weights: Wire, *bias: Wire) -> Wire:
-        zero = self.operands[0].zero_points[0]
+        zero, flat = self.operands[0].zero_points[0], x.rank == weights.rank == 2
         if x.shuffled and weights.constant is not None:
             x, order = x.shuffled
             weights = w.constant(weights.constant.take(order, axis=-2))
         if x.dtype == INT8:
             x, zero = emit_flipped(w, x), zero + 128
         weights, zeros = self._weights(w, weights, w.exact_signed_products())
+        if w.for_runtime and flat and self.dtype == UINT8 and (not bias or bias[0].rank == 1):
+            scales = np.array(self.operands[1].scales, FLOAT32)
+            zeros = np.broadcast_to(zeros, scales.shape)
+            left = x, np.float32(self.operands[0].scales[0]), np.uint8(zero)
+            ends = bias[0] if bias else None, self.out.scale, np.uint8(self.out.zero)
+            result = w.op("com.microsoft.QGemm", *left, weights, scales, zeros, *ends)
+            return emit_clamp(w, result, self.out, self.limits)
         sums = w.op("MatMulInteger", x, weights, np.uint8(zero), zeros, dtype=INT32)
         real = w.cast(sums + bias[0] if bias else sums, FLOAT32) * self._sum_scales().astype(FLOAT32)
         return emit_quantize(w, real, self.out, self.limits)
@@ -225,6 +234,9 @@ class QuantizedReduction(Quantized):
 
     def lower(self, w: Writer, x: Wire) -> Wire:
         own = self.operands[0]
+        if w.for_runtime and x.rank == 4 and (isinstance(self.layer, Pool) or self.layer == Reduce("mean", (1, 2))):
+            # ONNX Runtime finds its integer pools only in this form, and then cancels the transposes.
+            x = Wire(w, w.stored(x, channels_first(4)).slot, x.dtype, x.type, None, channels_first(4))
         real = emit_dequantize(w, x, own.replace(scales=(own.scales[0] * self.beta,)))
         if self.layer:
             return self.lower_like(w, self.layer, real)

@@ -31,6 +31,10 @@ def optimized(program: Program, block_size: Callable[[], int] | None = None) -> 
 
         for module in planar, blocking:
             program = rebuilt(program, partial(module.rewrite, block=block))
+    if block_size and "quantized_product" in present:
+        from tfgraph_import.passes import narrow
+
+        program = rebuilt(program, narrow.rewrite)
     return program
 
 

@@ -18,7 +18,7 @@ from tfgraph_import.layers.blocked import Block, BlockedConv, BlockedOp, Blocked
 from tfgraph_import.layers.convolution import Conv
 from tfgraph_import.layers.fused import Activation, Normalize, PRelu
 from tfgraph_import.layers.image import Resize, whole_factor
-from tfgraph_import.layers.operands import as_value
+from tfgraph_import.layers.operands import as_value, static_size
 from tfgraph_import.layers.pad import Pad
 from tfgraph_import.layers.pool import Pool
 from tfgraph_import.layers.reduce import Reduce
@@ -56,6 +56,12 @@ def _fused_activation(layer: Layer, constants: list[Value]) -> Settings:
     return ("activation", name), ("activation_params", parameters)
 
 
+def _never_negative(x: Value) -> bool:
+    settings = dict(conv.activation) if (conv := layer_of(x, BlockedConv)) else {}
+    name = settings.get("activation")
+    return name == "Relu" or (name == "Clip" and min(settings["activation_params"]) >= 0)
+
+
 class _Blocking:
     def __init__(self, uses: Uses, block: int) -> None:
         self.uses, self.block = uses, block
@@ -70,7 +76,7 @@ class _Blocking:
         if not isinstance(y.shape[3], int):
             return None
         if not isinstance(node.layer, Conv) and not any(map(_blocked, inputs)):
-            return _along_rows(node.layer, inputs)
+            return None
         result = self._layer(node.layer, inputs, y.shape[3])
         if result is None:
             return None
@@ -92,6 +98,8 @@ class _Blocking:
             return None
         if x in self.open and x.node and (activation := _fused_activation(layer, rest)):
             return apply(x.node.layer.replace(activation=activation), *x.node.inputs)
+        if layer == Unary("relu") and _never_negative(x):
+            return x
         if isinstance(layer, Clip | LeakyRelu | Activation) or (isinstance(layer, Unary) and whole):
             return apply(layer, x, *rest)
         if isinstance(layer, PRelu) and (slopes := self._per_channel(rest[0], channels)) is not None:
@@ -120,7 +128,7 @@ class _Blocking:
             return None
         if not conv.window.onnx_attributes(x.shape[1:3]).keys() & {"pads", "auto_pad"}:
             return None
-        plain = conv.groups == 1 and (inputs <= self.block // 2 or (inputs < self.block and not _blocked(x)))
+        plain = conv.groups == 1 and inputs < (self.block // 2 if _blocked(x) else self.block)
         held = transpose(x, (0, 3, 1, 2)) if plain else self._into_blocks(x)
         return apply(BlockedConv(conv.window, conv.groups, self.block), held, weights, bias, scale)
 
@@ -203,22 +211,20 @@ class _Blocking:
         if paddings.constant is None or any(each.scope for each in fill):
             return None
         batch, rows, columns, (before, after) = paddings.constant.tolist()
-        if before % self.block or ((before or after) and (not fill or image.shape[3] % self.block != 0)):
+        channels = static_size(image.shape[3], "the number of channels")
+        if before % self.block or ((before or after) and not fill):
             return None
-        blocks = [before // self.block, rounded_up(after, self.block) // self.block]
+        if after and channels % self.block:
+            if fill[0].dims() != [0]:
+                return None
+            # The filler channels become real ones, so they must be zeros.
+            x = self._scaled(x, np.ones(channels, FLOAT32), np.zeros(channels, FLOAT32))
+        blocks = [before // self.block, (rounded_up(channels + after, self.block) - x.shape[1]) // self.block]
+        if not any((*batch, *blocks, *rows, *columns)):
+            return x
         split = reshape(x, [x.shape[0], x.shape[1] // self.block, *x.shape[2:], self.block])
         padded = apply(layer, split, constant([batch, blocks, rows, columns, [0, 0]]), *fill)
         return reshape(padded, [padded.shape[0], padded.shape[1] * self.block, *padded.shape[2:4]])
-
-
-def _along_rows(layer: Layer, inputs: list[Value]) -> list[Value] | None:
-    """Arithmetic by colour on a picture, with the numbers repeated along a row so that ONNX Runtime's runs are long."""
-    if not isinstance(layer, Binary) or inputs[0].rank != 4:
-        return None
-    x, numbers = inputs
-    _, _, width, channels = x.shape
-    by_colour = numbers.shape[-1:] == (channels,) == (dims.product(numbers.shape),) and channels in (2, 3, 4)
-    return [apply(layer, x, broadcast(numbers, (width, channels)))] if by_colour and width != 1 else None
 
 
 def _mean(x: Value) -> Value:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfgraph_import.backends.onnx.kernels import CODES, KERNELS, element_type, working_dtype
+from tfgraph_import.backends.onnx.long_runs import with_long_runs
 from tfgraph_import.backends.onnx.model import Names, OnnxGraph, OnnxModel, OnnxNode
 from tfgraph_import.errors import BackendError, UsageError
 from tfgraph_import.graph import dims
@@ -173,7 +174,7 @@ class GraphWriter(Writer):
         if not layer.moves_data:
             inputs = [self.cast(x, FLOAT32) if is_half(x.dtype) else x for x in inputs]
         if layer.elementwise:
-            inputs, layout = self.aligned(inputs)
+            inputs, layout = with_long_runs(self, inputs) if self.for_runtime else self.aligned(inputs)
         lowered = layer.lower(self, *inputs)
         results = lowered if isinstance(lowered, list) else [lowered]
         if layout:

@@ -1,0 +1,52 @@
+"""The forms that only a session gets: long runs for broadcasting, and wide pixels for integer convolutions."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.oracle import check, floats
+from tests.tflite.case import Case
+from tests.tflite.models import Kind, LiteRt, assert_matches
+from tfgraph_import.passes import narrow
+
+
+@pytest.mark.parametrize("shape", [(2, 30, 40, 1), (30, 1, 40, 1, 1), (2000, 1), (2, 30, 40, 3), (30, 40, 2)])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_broadcasting_over_a_short_last_axis(shape, transposed):
+    def build(x, each_channel, each_column):
+        if transposed:
+            x = tf.transpose(tf.transpose(x) + 1)
+        chosen = tf.where(each_channel > 0, x, 2.0)
+        return tf.sigmoid(1 - x * floats(1, 1)), floats(shape[-1]) - x, x * each_column + each_channel, chosen
+
+    check(build, floats(*shape), floats(shape[-1]), floats(shape[-2], 1), routes=["onnxruntime"])
+
+
+def integer_convolution(dtype, shape, filter_shape, strides, padding):
+    case, signed = Case("CONV_2D", 0), dtype == "int8"
+    scales = np.linspace(0.002, 0.004, filter_shape[0]).tolist() if signed else 0.003
+    x = case.fed(Kind(dtype, 0.05, 7), shape)
+    weights = case.stored(Kind(dtype, scales, 0 if signed else 120, *[0] * signed), filter_shape, 0, 127)
+    bias = case.stored(Kind("int32", np.multiply(scales, 0.05).tolist(), 0, *[0] * signed), filter_shape[:1], -999, 999)
+    options = {"stride_h": strides[0], "stride_w": strides[1], "dilation_h_factor": 1, "dilation_w_factor": 1}
+    return case.model.returning(case.add([x, weights, bias], Kind(dtype, 0.5, 30), padding=padding, **options))
+
+
+@settings(max_examples=60)
+@given(st.data(), st.sampled_from(["int8", "uint8"]), st.sampled_from(["SAME", "VALID"]))
+def test_integer_convolutions_with_few_channels(data, dtype, padding):
+    def two(low, high):
+        return data.draw(st.tuples(st.integers(low, high), st.integers(low, high)))
+
+    inputs, outputs = two(1, 9)
+    model = integer_convolution(dtype, (2, *two(50, 61), inputs), (outputs, *two(1, 7), inputs), two(1, 3), padding)
+    answers = LiteRt(model.data())(model.feeds)
+    assert_matches(model.network(), model.feeds, answers, dict.fromkeys(answers, 1), ["onnxruntime"])
+
+
+@pytest.mark.parametrize(("channels", "restated"), [(3, True), (32, False)])
+def test_only_a_narrow_convolution_is_restated(channels, restated):
+    model = integer_convolution("uint8", (1, 32, 32, channels), (channels, 3, 3, channels), (1, 1), "SAME")
+    assert (narrow.rewrite(model.network().program.graph) is not None) == restated

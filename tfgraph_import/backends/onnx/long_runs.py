@@ -1,0 +1,44 @@
+"""ONNX Runtime broadcasts one run of the innermost axes at a time, and starting a run costs as much as 50 elements."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tfgraph_import.graph import dims
+from tfgraph_import.graph.dims import Shape
+from tfgraph_import.graph.lowering import Wire, Writer
+from tfgraph_import.graph.types import Ints, TensorType
+
+_SHORT_RUN = 32
+_WORTHWHILE_ELEMENTS = 1024
+
+
+def with_long_runs(w: Writer, operands: Sequence[Wire]) -> tuple[list[Wire], Ints | None]:
+    """Like `Writer.aligned`, for the operands of an elementwise layer."""
+    held, layout = w.aligned(operands)
+    arrays = [place for place, x in enumerate(operands) if any(dim != 1 for dim in x.shape)]
+    if not arrays:
+        return held, layout
+    main = max(arrays, key=lambda place: sum(dim != 1 for dim in operands[place].shape))
+    large, shape = operands[main], held[main].shape
+    counted = [dim for axis, dim in enumerate(large.shape) if axis or isinstance(dim, int)]
+    if large.slot is None or any(x.rank > large.rank for x in operands):
+        return held, layout
+    if dims.at_least(_WORTHWHILE_ELEMENTS, dims.product(counted)) or not dims.at_least(_SHORT_RUN, shape[-1]):
+        return held, layout
+    if shape[-1] == 1 and arrays == [main]:
+        # Moving axes of size 1 to the front is only a reshape.
+        layout = tuple(sorted(layout or range(large.rank), key=lambda axis: large.shape[axis] != 1))
+        held[main] = w.stored(large, layout)
+    elif len(shape) > 2 and 1 not in shape[-3:]:
+        for place in arrays:
+            own = (1,) * (len(shape) - held[place].rank) + held[place].shape
+            if own[-3:] in ((1, 1, shape[-1]), (1, shape[-2], 1)):
+                held[place] = _repeated(w, held[place], (*own[:-2], *shape[-2:]))
+    return held, layout
+
+
+def _repeated(w: Writer, x: Wire, shape: Shape) -> Wire:
+    if x.constant is not None and dims.is_static(shape):
+        return w.constant(np.broadcast_to(x.constant, [dim for dim in shape if isinstance(dim, int)]))
+    return Wire(w, w.op("Expand", x, shape).slot, x.dtype, TensorType(x.dtype, shape))
