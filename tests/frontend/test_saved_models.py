@@ -61,6 +61,19 @@ def test_stateful_keras_layers(library, tmp_path):
     assert len(network.state) == 3
 
 
+def test_a_keras_model_with_several_signatures(library, tmp_path):
+    hidden, last = library.layers.Dense(4, "tanh"), library.layers.Dense(2)
+    model = library.Sequential([library.Input([3]), hidden, last])
+    archive = library.export.ExportArchive()
+    archive.track(model)
+    for name, call in {"predict": lambda x: {"y": model(x)}, "embed": lambda x: {"y": hidden(x)}}.items():
+        archive.add_endpoint(name, call, [tf.TensorSpec([None, 3], name="x")])
+    archive.write_out(str(tmp_path))
+    loaded = tf.saved_model.load(tmp_path)
+    for name in "predict", "embed":
+        assert_routes(import_graph(tmp_path, signature=name), {"x": X}, answers(loaded.signatures[name], x=X))
+
+
 class Scaler(tf.Module):
     def __init__(self):
         # Nothing tells these apart by name.

@@ -24,9 +24,13 @@ Body = Callable[[Value, list[Value]], tuple[Value, Sequence[Value], Sequence[Val
 """From the iteration number and the loop variables: whether to go on, their next values, and values to stack."""
 
 
+class RanksDiffer(UnsupportedError):
+    """Two paths give one tensor different ranks."""
+
+
 def _shared_dims(a: Sequence[Dim | None], b: Sequence[Dim | None]) -> tuple[Dim | None, ...]:
     if len(a) != len(b):
-        raise UnsupportedError(f"a tensor has rank {len(a)} on one path through it and rank {len(b)} on another")
+        raise RanksDiffer(f"a tensor has rank {len(a)} on one path through it and rank {len(b)} on another")
     return tuple(x if x == y and x is not None and current().defines(x) else None for x, y in zip(a, b))
 
 
@@ -154,6 +158,12 @@ def _flag(condition: Value) -> Value:
     return reshape(condition, ())
 
 
+def _only_stands_in(branch: Graph, other: Graph) -> bool:
+    """Whether it gives constants of a lower rank for what the other computes, as detectors give [] for no boxes."""
+    differing = [(a, b) for a, b in zip(branch.outputs, other.outputs) if a.rank != b.rank]
+    return bool(differing) and all(a.constant is not None and a.rank < b.rank for a, b in differing)
+
+
 def cond(predicate: Value, then: Branch, otherwise: Branch) -> list[Value]:
     """Only the branch that is taken runs; with a known predicate, the other is not even built."""
     predicate = _flag(predicate)
@@ -169,6 +179,9 @@ def cond(predicate: Value, then: Branch, otherwise: Branch) -> list[Value]:
             require(~predicate if branch is then else predicate, str(error))
             return list(other())
     (then_graph, then_captures), (other_graph, other_captures) = traced
+    if (keep_then := _only_stands_in(other_graph, then_graph)) or _only_stands_in(then_graph, other_graph):
+        require(predicate if keep_then else ~predicate, "the branch that was taken gives a result of a lower rank")
+        return list((then if keep_then else otherwise)())
     return apply_all(If(then_graph, other_graph), predicate, *then_captures, *other_captures)
 
 

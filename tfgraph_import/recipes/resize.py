@@ -32,7 +32,7 @@ CUBIC_STEPS = 1024
 MOST_UNROLLED_TAPS = 16
 
 
-class _Axis(Record):
+class Axis(Record):
     index: int
     size: Dim
     count: Value
@@ -98,19 +98,19 @@ def round_half_up(x: Value) -> Value:
     return whole + cast(x - whole >= 0.5, x.dtype)
 
 
-def _nearest(x: Value, axis: _Axis) -> Value:
+def _nearest(x: Value, axis: Axis) -> Value:
     places = axis.scaled(0.5 * axis.half_pixel_centers)
     return axis.pixels(x, round_half_up(places) if axis.align_corners else places)
 
 
-def _bilinear(x: Value, axis: _Axis) -> Value:
+def _bilinear(x: Value, axis: Axis) -> Value:
     centres = axis.centres
     floors = unary("floor", centres)
     low, high = axis.pixels(x, floors), axis.pixels(x, unary("ceil", centres))
     return low + (high - low) * axis.along(cast(centres - floors, x.dtype), x)
 
 
-def _bicubic(x: Value, axis: _Axis) -> Value:
+def _bicubic(x: Value, axis: Axis) -> Value:
     centres, offsets = axis.centres[:, None], [-1, 0, 1, 2]
     floors = unary("floor", centres)
     places = floors + offsets
@@ -124,7 +124,7 @@ def _bicubic(x: Value, axis: _Axis) -> Value:
     return axis.blend(x, places, weights)
 
 
-def _area(x: Value, axis: _Axis) -> Value:
+def _area(x: Value, axis: Axis) -> Value:
     starts, stops = axis.scaled()[:, None], axis.scaled(1)[:, None]
     first, last = unary("floor", starts), unary("ceil", stops) - 1
     places = first + cast(arange(0, reduce("max", last - first) + 1), FLOAT32)
@@ -134,7 +134,7 @@ def _area(x: Value, axis: _Axis) -> Value:
     return axis.blend(x, minimum(places, last), weights)
 
 
-_METHODS: dict[str, Callable[[Value, _Axis], Value]] = {
+_METHODS: dict[str, Callable[[Value, Axis], Value]] = {
     "nearest": _nearest,
     "bilinear": _bilinear,
     "bicubic": _bicubic,
@@ -142,11 +142,11 @@ _METHODS: dict[str, Callable[[Value, _Axis], Value]] = {
 }
 
 
-def _scales_exactly(axis: _Axis) -> bool:
+def _scales_exactly(axis: Axis) -> bool:
     return not axis.align_corners and axis.factor is not None and math.log2(axis.factor).is_integer()
 
 
-def _repeats_pixels(axis: _Axis) -> bool:
+def _repeats_pixels(axis: Axis) -> bool:
     """Whether the nearest pixel is always the one at index // factor."""
     factor = axis.factor
     if factor is None or axis.align_corners:
@@ -157,7 +157,7 @@ def _repeats_pixels(axis: _Axis) -> bool:
     return places is not None and all(int(place) == pixel for pixel, place in enumerate(places[::factor]))
 
 
-def _interpolates_natively(axis: _Axis, channels: Dim) -> bool:
+def _interpolates_natively(axis: Axis, channels: Dim) -> bool:
     if isinstance(axis.size, int):
         return axis.size <= LONGEST_NATIVE_SIDE or _scales_exactly(axis)
     # A picture of unknown size may be huge, while a feature map is not.
@@ -176,7 +176,7 @@ def resize(
     if align_corners and half_pixel_centers:
         raise ModelError("align_corners and half_pixel_centers cannot both be set")
     counts = check_resizable(x, size)
-    axes = [_Axis(index, x.shape[index], counts[index - 1], align_corners, half_pixel_centers) for index in (1, 2)]
+    axes = [Axis(index, x.shape[index], counts[index - 1], align_corners, half_pixel_centers) for index in (1, 2)]
     if method != "nearest":
         x = cast(x, dtype)
     if all(axis.factor == 1 for axis in axes):

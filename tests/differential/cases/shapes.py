@@ -75,10 +75,10 @@ def reshape(draw):
 def squeeze(draw):
     x = draw.array([1 if draw.chance(0.4) else size for size in draw.shape(0, 5)], draw.choice(MOVABLE))
     axes = [axis - x.ndim * draw.chance() for axis, size in enumerate(x.shape) if size == 1 and draw.chance(0.7)]
-    if axes or 1 not in x.shape:
+    if axes or (1 not in x.shape and x.ndim != 4):
         return {"input": x, "axis": axes}
-    # With no axes named, the rank of the result is known only if the sizes of 1 are.
-    known = [size if size == 1 else None for size in x.shape]
+    # With no axes named, the rank of the result is known only if the sizes of 1, and a batch of images, are.
+    known = [size if size == 1 or (axis, x.ndim) == (0, 4) else None for axis, size in enumerate(x.shape)]
     return Custom(lambda x: tf.raw_ops.Squeeze(input=tf.ensure_shape(x, known)), [x])
 
 

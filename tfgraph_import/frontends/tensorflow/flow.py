@@ -9,6 +9,7 @@ from tfgraph_import.frontends.tensorflow.scope import Context
 from tfgraph_import.graph.builder import Builder, current
 from tfgraph_import.graph.graph import Value
 from tfgraph_import.layers import control
+from tfgraph_import.layers.checks import require
 
 Key = int | Variable
 """An item's place among the results, or the variable that holds it."""
@@ -121,6 +122,7 @@ def loop(
     unchanged: Collection[int],
     condition: Callable[[list[Item]], Item],
     body: Callable[[list[Item]], list[Item]],
+    peeled: bool = False,
 ) -> list[Item]:
     """The body sees the items at the places `unchanged` as they are outside, so constants stay constant."""
 
@@ -138,12 +140,23 @@ def loop(
         return initial
     carried = _Carried(context, {place: initial[place] for place in unchanged})
 
-    def step(index: Value, tensors: list[Value]) -> tuple[Value, list[Value], list[Value]]:
-        results = body(carried.items(tensors, len(initial)))
+    def iterate(items: list[Item]) -> list[Item]:
+        results = body(items)
         if len(results) != len(initial):
             raise ModelError(f"the body takes {len(initial)} values and returns {len(results)}")
-        results = [carried.unchanged.get(place) or context.tensor(x) for place, x in enumerate(results)]
+        return [carried.unchanged.get(place) or context.tensor(x) for place, x in enumerate(results)]
+
+    def step(index: Value, tensors: list[Value]) -> tuple[Value, list[Value], list[Value]]:
+        results = iterate(carried.items(tensors, len(initial)))
         return test(results), carried.tensors(results), []
 
-    tensors = carried.settled(lambda: control.loop(control.FOREVER, start, carried.tensors(initial), step))
+    try:
+        tensors = carried.settled(lambda: control.loop(control.FOREVER, start, carried.tensors(initial), step))
+    except control.RanksDiffer:
+        if peeled:
+            raise
+        # An accumulator often starts as 0 or [], and has its rank only after the first iteration.
+        require(start, "a loop whose first iteration changes a rank did not run")
+        context.assigned = dict(context.assigned)
+        return loop(context, iterate(initial), unchanged, condition, body, peeled=True)
     return carried.items(tensors, len(initial))

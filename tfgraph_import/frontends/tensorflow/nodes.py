@@ -13,6 +13,7 @@ CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 VARIABLE_OPS = ("VariableV2", "Variable", "VarHandleOp")
 WRITERS = frozenset(
     [f"Assign{how}{form}" for how in ("", "Add", "Sub") for form in ("", "VariableOp")]
+    + ["StridedSliceAssign", "ResourceStridedSliceAssign"]
     + [
         f"{form}Scatter{rank}{how}"
         for form in ("", "Resource")

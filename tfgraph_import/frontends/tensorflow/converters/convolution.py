@@ -49,7 +49,7 @@ def _dense_filter(weights: Value, channels: dims.Dim) -> Value:
     return select(connected, gather(weights, rows % inputs, -2, trusted=True), 0)
 
 
-def _plain(layout: Layout, x: Value, weights: Value, sliding: Sliding) -> Value:
+def plain_conv(layout: Layout, x: Value, weights: Value, sliding: Sliding) -> Value:
     """The batch may have any number of axes."""
     check_rank(weights, layout.rank, "the filter")
     if x.rank == layout.rank:
@@ -130,7 +130,7 @@ def conv_2d_transpose(
     return convolve(layout, sizes, weights, x, layout.sliding(strides, padding, explicit_paddings, dilations))
 
 
-converter("Conv2D")(partial(conv_2d, _plain))
+converter("Conv2D")(partial(conv_2d, plain_conv))
 converter("DepthwiseConv2dNative")(partial(conv_2d, _depthwise))
 converter("Conv2DBackpropInput")(partial(conv_2d_transpose, _transposed))
 converter("DepthwiseConv2dNativeBackpropInput")(partial(conv_2d_transpose, _depthwise_transposed))
@@ -147,7 +147,7 @@ def conv_3d(
     dilations: Ints = (1, 1, 1, 1, 1),
 ) -> Value:
     layout = Layout(data_format)
-    return _plain(layout, x, weights, layout.sliding(strides, padding, (), dilations))
+    return plain_conv(layout, x, weights, layout.sliding(strides, padding, (), dilations))
 
 
 @converter("Conv3DBackpropInputV2")
@@ -187,7 +187,7 @@ def conv_any(
         channels = x.shape[layout.channels - layout.rank]
         require_shape([channels], [groups * weights.shape[-2]], f"the number of channels for {groups} groups")
     sliding = layout.sliding(strides, padding, explicit_paddings, dilations or (1,) * layout.rank)
-    return _plain(layout, x, weights, sliding)
+    return plain_conv(layout, x, weights, sliding)
 
 
 @converter("FusedPadConv2D")

@@ -9,6 +9,7 @@ from tfgraph_import.frontends.tensorflow.registry import converter
 from tfgraph_import.graph.graph import Value
 from tfgraph_import.layers import image
 from tfgraph_import.recipes.crop import crop_and_resize
+from tfgraph_import.recipes.filtered_resize import scale_and_translate
 from tfgraph_import.recipes.resize import resize
 
 
@@ -26,6 +27,13 @@ converter("ResizeBicubic")(partial(resize_images, "bicubic"))
 @converter("ResizeArea")
 def resize_area(x: Value, size: Value, *, align_corners: bool = False) -> Value:
     return resize(x, size, "area", align_corners)
+
+
+@converter("ScaleAndTranslate")
+def resize_filtered(
+    x: Value, size: Value, scales: Value, shifts: Value, *, kernel_type: str = "lanczos3", antialias: bool = True
+) -> Value:
+    return scale_and_translate(x, size, scales, shifts, kernel_type.lower(), antialias)
 
 
 @converter("DepthToSpace")
