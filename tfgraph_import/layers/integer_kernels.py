@@ -14,7 +14,7 @@ from tfgraph_import.layers import fixed_point as fixed
 from tfgraph_import.layers.quantization import Encoding
 
 Pairwise = Callable[[Array, Array, Encoding, Encoding, Encoding], Any]
-"""From two operands, their encodings and the result's. Whether a scale is float32 or double is part of the rule."""
+"""From two operands, their encodings and the result's. Scales are combined in double precision."""
 
 
 def _aligned(a: Array, b: Array, first: Encoding, second: Encoding, headroom: int) -> tuple[Array, Array, float]:
@@ -53,7 +53,7 @@ def squared_difference(a: Array, b: Array, first: Encoding, second: Encoding, ou
 
 
 def multiply(a: Array, b: Array, first: Encoding, second: Encoding, out: Encoding) -> Any:
-    return fixed.rescale(a * b, first.scale * second.scale / out.scale)
+    return fixed.rescale(a * b, float(first.scale) * float(second.scale) / float(out.scale))
 
 
 def divide(a: Array, b: Array, first: Encoding, second: Encoding, out: Encoding) -> Any:
@@ -62,17 +62,17 @@ def divide(a: Array, b: Array, first: Encoding, second: Encoding, out: Encoding)
     a = a * np.sign(b)
     inverse, places = fixed.reciprocal(np.abs(b))
     headroom = 31 - fixed.bit_length(np.where(a < 0, -a - 1, a))
-    fraction, exponent = fixed.split_multiplier(first.scale / (second.scale * out.scale))
+    fraction, exponent = fixed.split_multiplier(float(first.scale) / (float(second.scale) * float(out.scale)))
     return fixed.scale(fixed.multiply(a << headroom, inverse), fraction, exponent - places - headroom)
 
 
 def prelu(x: Array, alpha: Array, first: Encoding, second: Encoding, out: Encoding) -> Any:
-    return np.where(x >= 0, fixed.rescale(x, first.scale / out.scale), multiply(x, alpha, first, second, out))
+    return np.where(x >= 0, fixed.rescale(x, first.over(out)), multiply(x, alpha, first, second, out))
 
 
 def mean(total: Array, count: int, own: Encoding, out: Encoding) -> Any:
     """A sum is the mean with a count of 1."""
-    fraction, exponent = map(int, fixed.split_multiplier(float(own.scale) / float(out.scale)))
+    fraction, exponent = map(int, fixed.split_multiplier(own.over(out)))
     places = min(max(count, 1).bit_length() - 1, 32, 31 + exponent)
     return fixed.scale(total, (fraction << places) // max(count, 1), exponent - places)
 

@@ -42,6 +42,10 @@ class Encoding(NamedTuple):
         info = np.iinfo(self.dtype)
         return info.min, info.max
 
+    def over(self, other: "Encoding") -> float:
+        """The ratio of the scales, in double precision."""
+        return float(self.scale) / float(other.scale)
+
     def steps(self) -> Array:
         """Every value that can be stored, in order, less the zero point."""
         low, high = self.limits

@@ -80,7 +80,7 @@ def fused_binary(c):
 
 @cases("DIV", "FLOOR_DIV", "FLOOR_MOD")
 def division(c):
-    kind = c.kind(F, "int32", *[Q8, U8] * (c.op == "DIV"))
+    kind = c.kind(F, "int32", *[Q8, U8, Q16] * (c.op == "DIV"))
     other, shape = c.like(kind), c.sizes(0, 4, 6)
     divisors = c.values(other, c.broadcastable(shape))
     divisors = np.where(divisors == other.zero, np.array(3 if other.zero != 3 else 4, other.dtype), divisors)
@@ -96,14 +96,14 @@ def division(c):
 
 @cases("SQUARED_DIFFERENCE")
 def squared_difference(c):
-    kind = c.kind(F, Q8, "int32")
+    kind = c.kind(F, Q8, Q16, "int32")
     return c.add(operands(c, kind, c.like(kind)), c.like(kind, span=100))
 
 
 @cases("PRELU")
 def prelu(c):
-    kind, shape = c.kind(F, Q8, U8), c.sizes(1, 4, 6)
-    slope = c.either(c.like(kind, span=2), c.broadcastable(shape))
+    kind, shape = c.kind(F, Q8, U8, Q16), c.sizes(1, 4, 6)
+    slope = c.either(c.kind(Q8, span=2) if kind.dtype == "int16" else c.like(kind, span=2), c.broadcastable(shape))
     return c.add([c.fed(kind, shape), slope], c.like(kind))
 
 
@@ -127,7 +127,7 @@ def extreme(c):
 
 @cases("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
 def comparison(c):
-    kind = c.kind(F, "int32", "int64", Q8, U8, span=1)
+    kind = c.kind(F, "int32", "int64", Q8, U8, Q16, span=1)
     return c.add(operands(c, kind, c.like(kind, span=1) if c.chance() else kind), BOOL)
 
 

@@ -22,6 +22,7 @@ def sequence(c, kind, batch, features, time_major):
 def lstm_inputs(c, features, cells, outputs, make=weights, peep=weights, bias=weights, coupled=None):
     """The 17 weights of one direction."""
     coupled, peepholes, projected = c.chance(0.3) if coupled is None else coupled, c.chance(0.3), outputs != cells
+    peepholes &= peep is not None
     gates = [not coupled, True, True, True]
     return [
         *(make(c, cells, width) if used else None for width in (features, outputs) for used in gates),
@@ -64,7 +65,8 @@ def integer_lstm(c, x, batch, features, cells, outputs, options):
     def drawn(dtype, scale, most):
         return lambda c, *shape: c.stored(Kind(dtype, scale * c.rng.uniform(0.5, 1)), shape, -most, most)
 
-    makers = drawn("int8", 0.008, 127), drawn("int16", 3e-5, 32767), drawn("int32", 1e-4, 5000)
+    peepholes = drawn("int16", 3e-5, 32767) if outputs == cells else None
+    makers = drawn("int8", 0.008, 127), peepholes, drawn("int32", 1e-4, 5000)
     out = Kind("int8", c.rng.uniform(0.004, 0.01), c.int(-20, 20))
     hidden = out if outputs == cells else Kind("int8", 0.007, c.int(-20, 20))
     states = state(c, batch, outputs, kind=out), state(c, batch, cells, kind=Kind("int16", 2.0 ** -c.int(10, 14)))

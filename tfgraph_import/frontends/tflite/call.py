@@ -123,12 +123,10 @@ class Call:
         op, int32_sums = self.operator.op, self.operator.options.get("quantized_bias_type") == "INT32"
         wide = x.dtype == INT16 and not (int32_sums if bias is None else bias.dtype == INT32)
         rounding = "float" if op == "FULLY_CONNECTED" else "wide" if wide else "twice"
-        short_scale = op == "BATCH_MATMUL" or (x.dtype == UINT8 and op != "FULLY_CONNECTED")
         inputs = [x, weights]
         if bias is not None:
             inputs.append(_per_channel(bias, weights.shape[-2 if layer.kind == "conv_transpose" else -1]))
-        attributes = {"layer": layer, "rounding": rounding, "short_scale": short_scale}
-        return quantized(QuantizedProduct, inputs, self.out, self.limits, **attributes)
+        return quantized(QuantizedProduct, inputs, self.out, self.limits, layer=layer, rounding=rounding)
 
     def _integer_reduction(self, layer: Layer, x: Value) -> Value:
         if isinstance(layer, Pool):

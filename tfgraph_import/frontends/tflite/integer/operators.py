@@ -50,7 +50,7 @@ def to_integers(x: Value, *, call: Call) -> Value:
         return apply(Quantize(call.dtype, stored_quantization(call.output) or call.out.quantization), x)
     own = Encoding.of(x.dtype, stored_quantization(call.tensors[call.operator.inputs[0] or 0]))
     out = call.out
-    ratio = float(own.scale) / float(out.scale)
+    ratio = own.over(out)
     if own.dtype.itemsize > 2:
         return arithmetic.stored(arithmetic.rescale(cast(x, INT64) - own.zero, ratio), out)
     same_width = own.dtype.itemsize == out.dtype.itemsize
@@ -76,9 +76,9 @@ def pairwise(a: Value, b: Value, *, pot_scale_int16: bool = False, call: Call) -
 
 @integer_version(*COMPARISONS)
 def compare(a: Value, b: Value, *, call: Call) -> Any:
-    """Both sides are rounded to 256ths."""
+    """8-bit sides are rounded to 256ths."""
     if a.dtype == INT16:
-        return COMPARISONS[call.operator.op](a, b)
+        return COMPARISONS[call.operator.op](dequantize(a), dequantize(b))
     sides = [
         lookup(x, fixed.rescale(own.steps() << 8, own.scale).astype(INT32)) for x in (a, b) if (own := encoding_of(x))
     ]
@@ -129,7 +129,7 @@ def _softmax_of_16_bits(x: Value, beta: float) -> Value:
             function, Encoding(INT16, double(span / 65535), zero), Encoding(INT16, double(2 / 65535), 0)
         )
 
-    exponents = fixed.rescale(-np.arange(65536, dtype=INT64), float(encoding_of(x).scale * beta) / (10 / 65535))
+    exponents = fixed.rescale(-np.arange(65536, dtype=INT64), float(encoding_of(x).scale) * beta / (10 / 65535))
     by_gap = table(np.exp, 10, 32767)[np.clip(exponents + 65535, 0, 65535)].astype(INT16)
     wide = cast(x, INT32)
     powers = cast(gather(constant(by_gap), reduce("max", wide, [-1], keep_dims=True) - wide, trusted=True), INT64)

@@ -25,12 +25,17 @@ from tfgraph_import.layers.slicing import gather
 from tfgraph_import.layers.unary import cast, clip
 
 GATE_SCALE = np.float32(2**-12)
+"""Unlike the other operators, an LSTM rounds its multipliers to float32."""
 
 
 def _sums(x: Value, weights: Value, bias: Value | None = None) -> Value:
     """float64 holds these sums exactly, and has a fast matrix product."""
     sums = cast(matmul(cast(x, FLOAT64), cast(weights, FLOAT64), transpose_b=True), INT64)
     return sums if bias is None else sums + cast(bias, INT64)
+
+
+def _scale(weights: Value) -> float:
+    return float(encoding_of(weights).scale)
 
 
 def _saturated(x: Value) -> Value:
@@ -66,6 +71,8 @@ def lstm(
     gates = weights.gates
     if x.dtype != INT8 or len(call.operator.intermediates) != 5 or any(gate.norm for gate in gates):
         raise UnsupportedError("an integer LSTM must have int8 inputs, 16-bit gates and no layer normalisation")
+    if gates[-1].peephole and len(set(gates[0].recurrent.shape)) > 1:
+        raise UnsupportedError("LiteRT misplaces an integer LSTM's peepholes when a projection changes the width")
     shown, cells = (_state_encoding(call, variable) for variable in inputs[17:19])
     hidden, point = _encoding(call, call.operator.intermediates[4]), -round(math.log2(cells.scale))
     # LiteRT negates this zero point where a projection follows.
@@ -79,7 +86,7 @@ def lstm(
 
     def opened(gate: recurrent.GateWeights, total: Value, cell: Value) -> Value:
         if gate.peephole:
-            factor = 2.0**-point * float(encoding_of(gate.peephole).scale) / float(GATE_SCALE)
+            factor = 2.0**-point * _scale(gate.peephole) / float(GATE_SCALE)
             total = _saturated(total + rescale(cell * cast(gate.peephole, INT64), np.float32(factor)))
         return _looked_up(sigmoid, total)
 
@@ -114,7 +121,7 @@ def svdf(
 ) -> Value:
     """LiteRT's integer kernel applies no activation."""
     remembered = _state_encoding(call, state)
-    features = rescale(_sums(steps(x), weights), encoding_of(x).scale * encoding_of(weights).scale / remembered.scale)
+    features = rescale(_sums(steps(x), weights), _scale(weights) * encoding_of(x).over(remembered))
     memory = cast(recurrent.svdf_memory(call, stored(features, remembered), times, state), INT64) - remembered.zero
     sums = recurrent.svdf_sums(memory, cast(times, INT64), rank, bias and cast(bias, INT64))
-    return stored(rescale(sums, remembered.scale * encoding_of(times).scale / call.out.scale), call.out)
+    return stored(rescale(sums, _scale(times) * remembered.over(call.out)), call.out)

@@ -137,20 +137,20 @@ def squashing(x: Value, *, call: Call) -> Value:
 def clipped(x: Value, *, call: Call) -> Value:
     own, out = encoding_of(x), call.out
     limits = out.between(*RANGES[call.operator.op])
-    return tabulated(x, out, fixed.rescale(own.steps(), own.scale / out.scale), "Identity", limits=limits)
+    return tabulated(x, out, fixed.rescale(own.steps(), own.over(out)), "Identity", limits=limits)
 
 
 @integer_version("LEAKY_RELU")
 def leaky_relu(x: Value, *, alpha: float = 0.0, call: Call) -> Value:
     own, out = encoding_of(x), call.out
-    factors = np.where(own.steps() >= 0, own.scale, own.scale * alpha) / out.scale
+    factors = np.where(own.steps() >= 0, 1, alpha) * float(own.scale) / float(out.scale)
     return tabulated(x, out, fixed.rescale(own.steps(), factors), "LeakyRelu", alpha)
 
 
 @integer_version("ABS")
 def absolute(x: Value, *, call: Call) -> Value:
     own = encoding_of(x)
-    return tabulated(x, call.out, fixed.rescale(np.abs(own.steps()), own.scale / call.out.scale))
+    return tabulated(x, call.out, fixed.rescale(np.abs(own.steps()), own.over(call.out)))
 
 
 @integer_version("HARD_SWISH")
