@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable
@@ -117,6 +118,7 @@ def verify(options: Namespace) -> int:
     from tfgraph_import.verification import verify
 
     gc.enable()  # TensorFlow's graphs are large cycles.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # The oracle has no use for it, and it prints a banner.
     job = Job(options)
     if options.save_golden and any(Path(options.save_golden).resolve() == path.resolve() for path in job.sources):
         raise UsageError(f"{options.save_golden} is one of the source files; choose another output path")

@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from tfgraph_import.graph import dims
@@ -68,18 +69,28 @@ def multiply_accumulates(node: Node) -> Dim:
     return dims.product([*(result if kind == "conv" else x), *weights[:-1]])
 
 
+def _for_one_example(count: Dim, batches: set[str]) -> int | None:
+    """A first axis is a batch only if the count is in proportion to it; it may as well be time or height."""
+    if isinstance(count, int):
+        return count
+    with suppress(ZeroDivisionError):
+        if count.symbols <= batches:
+            one, many = (dims.evaluate(count, dict.fromkeys(batches, size)) for size in (1, 1000))
+            return one if many == 1000 * one else None
+    return None
+
+
 def layer_rows(graph: Graph) -> list[LayerRow]:
     """The layers of a branch or loop follow it."""
-    batches = {str(x.shape[0]): 1 for x in graph.inputs if x.rank > 1 and dims.is_symbol(x.shape[0])}
+    batches = {str(x.shape[0]) for x in graph.inputs if x.rank > 1 and dims.is_symbol(x.shape[0])}
 
     def rows(graph: Graph, depth: int) -> Iterator[LayerRow]:
         for node in graph.nodes:
             weights = ((x.constant, bool(x.type.quantization)) for x in node.inputs if x.constant is not None)
             count = sum(x.size for x, quantized in weights if is_parameter(x.dtype, x.shape, quantized))
             outputs = [End.of(node.name, TensorInfo.of(x)) for x in node.outputs]
-            macs = multiply_accumulates(node)
-            known = dims.evaluate(macs, batches) if isinstance(macs, int) or macs.symbols <= batches.keys() else None
-            yield LayerRow(node.name, node.layer.kind, _settings(node.layer), outputs, count, known, depth)
+            macs = _for_one_example(multiply_accumulates(node), batches)
+            yield LayerRow(node.name, node.layer.kind, _settings(node.layer), outputs, count, macs, depth)
             for subgraph in node.layer.subgraphs:
                 yield from rows(subgraph, depth + 1)
 

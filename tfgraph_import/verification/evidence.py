@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple, Protocol
 
-from tfgraph_import.errors import RunError
+from tfgraph_import.errors import RunError, UsageError
 from tfgraph_import.graph.graph import Value
 from tfgraph_import.graph.program import Program
 from tfgraph_import.graph.types import Array
+from tfgraph_import.network import Network
 from tfgraph_import.verification.compare import has_nans, is_informative
 from tfgraph_import.verification.seeding import Seeder
 
@@ -65,13 +67,13 @@ def gather(oracle: Oracle, program: Program, given: dict[str, Array], sizes: dic
     seeder = Seeder(program, oracle.typical | given, sizes, seed, STATEFUL_CALLS if program.state else 1)
     names = [name for name, value in program.sources.items() if name in oracle.origins and not _is_huge(value)]
     names = list(dict.fromkeys([*names, *oracle.outputs.values()]))
-    trials = [_first_sound_trial(oracle, seeder, names)]
+    trials = [_first_sound_trial(oracle, program, seeder, names)]
     notes = []
     if seeder.varies:
         seeder.move_on(trials[0][0].feeds)
         computed = [name for name in names if name not in program.sources or program.sources[name].constant is None]
         try:
-            trials.append(_first_sound_trial(oracle, seeder, [*computed, *oracle.outputs.values()]))
+            trials.append(_first_sound_trial(oracle, program, seeder, [*computed, *oracle.outputs.values()]))
         except RunError as error:
             notes.append(f"Only one set of inputs was checked: {error}")
     origins = {name: oracle.origins[name] for name in names}
@@ -82,12 +84,20 @@ def _is_huge(value: Value) -> bool:
     return value.constant is not None and value.constant.nbytes > _LARGEST_CONSTANT_BYTES
 
 
-def _first_sound_trial(oracle: Oracle, seeder: Seeder, names: list[str]) -> Trial:
+def _check_limits(program: Program, feeds: Mapping[str, Array]) -> None:
+    """The oracle would allocate whatever it is asked to. Sizes that were known at import have been checked."""
+    if not all(isinstance(dim, int) for node in program.graph.walk() for x in node.outputs for dim in x.shape):
+        with suppress(RunError, UsageError):
+            Network(program).run(feeds, "reference")
+
+
+def _first_sound_trial(oracle: Oracle, program: Program, seeder: Seeder, names: list[str]) -> Trial:
     """Tries sizes until the oracle accepts one, and at that size ranges of values until no output has a NaN."""
     refusal: RunError | None = None
     for choices in seeder.attempts():
         best, best_score = None, -1
         for calls in choices:
+            _check_limits(program, calls[0])
             try:
                 trial = list(map(Call, calls, oracle.answers(calls, names)))
             except RunError as error:

@@ -19,10 +19,7 @@ _MOST_LISTED = 8
 _UNSEEN = "not exposed for comparison"
 _NANS = "only NaNs"
 _CAUSES = {
-    (
-        "reference",
-        "onnxruntime",
-    ): "Both back ends differ, so the op was converted wrongly or the file is of another model.",
+    ("reference", "onnxruntime"): "Both back ends differ: it was converted wrongly, or from another model.",
     ("reference",): "The reference back end differs even on the oracle's own inputs to this node.",
     ("onnxruntime",): "ONNX Runtime differs, and no rounding in earlier nodes explains it.",
 }
@@ -183,9 +180,8 @@ class Findings:
         self._drifted.setdefault(name, {}).setdefault(backend, found)
 
     def report(self, backends: Sequence[str]) -> Verification:
-        origins = self._evidence.origins
-        # Feeds, and constants that the oracle does not give, are nothing that was computed.
-        names = [name for name, value in self._tensors.items() if name in origins or value.node]
+        # Feeds and constants are not computed, so they are not missed.
+        names = [name for name, value in self._tensors.items() if value.node or self.was_judged(name)]
         checks = [self._check(name) for name in dict.fromkeys([*names, *self._failed])]
         outputs = [check for check in checks if check.is_output]
         computed = any(check.status == "passed" and self._tensors[check.tensor].node for check in checks)

@@ -4,6 +4,7 @@ Its outputs decide. Other tools reuse a source name for a fused or transposed te
 find where a wrong output first went wrong.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -23,6 +24,8 @@ from tfgraph_import.verification.findings import Findings, Verification
 from tfgraph_import.verification.judge import REFERENCE, RUNTIME, Judge
 
 _LABEL = "the ONNX file"
+_OUR_SUFFIXES = r"(/transposed)?(__\d+)?$"
+"""Our own files have these. Where a node became several layers, the last one makes its tensor."""
 
 
 def _bare(name: str) -> str:
@@ -43,7 +46,7 @@ class OnnxFile:
         self.inputs: dict[str, PartialShape] = {x.name: _shape(x) for x in graph.input if x.name not in optional}
         self.outputs: list[str] = [x.name for x in graph.output]
         self._accepted = {_bare(x.name): x for x in graph.input}
-        self._inner = {_bare(name): name for node in graph.node for name in node.output}
+        self._inner = {_bare(re.sub(_OUR_SUFFIXES, "", name)): name for node in graph.node for name in node.output}
 
     def sizes(self, program: Program) -> dict[str, int]:
         """The symbols of the source model that are fixed in this file."""

@@ -137,11 +137,20 @@ def _forced_sizes(program: Program, given: Mapping[str, Array], sizes: dict[str,
 def _requirements(node: Node) -> list[tuple[Dim, Dim]]:
     """Pairs of sizes that have to be equal."""
     kind, shapes = node.layer.kind, [x.shape for x in node.inputs]
-    if kind in ("conv", "matmul"):
-        return [(shapes[0][-1], shapes[1][-2] * getattr(node.layer, "groups", 1))]
+    if kind == "matmul":
+        return [(shapes[0][-1], shapes[1][-2])]
+    if kind == "conv":
+        return [(shapes[0][-1], _as_stored(node.inputs[1]).shape[-2] * node.layer.attributes["groups"])]
     if kind == "reshape":
         return [(dims.product(shapes[0]), dims.product(node.outputs[0].shape))]
     if node.layer.elementwise:
         result = node.outputs[0].shape[::-1]
         return [pair for shape in shapes for pair in zip(shape[::-1], result)]
     return []
+
+
+def _as_stored(weights: Value) -> Value:
+    """A filter is rearranged in each run if the number of channels, and so of groups, is open."""
+    while weights.rank > 2 and weights.node and weights.node.layer.kind in ("select", "gather"):
+        weights = max(weights.node.inputs, key=lambda x: x.rank)
+    return weights

@@ -20,12 +20,14 @@ from tfgraph_import.frontends.tensorflow.input_types import PLACEHOLDERS, READER
 from tfgraph_import.frontends.tensorflow.items import Variable
 from tfgraph_import.frontends.tensorflow.nodes import VARIABLE_OPS, Ref, by_name, fed_name, parse_ref, reachable, spell
 from tfgraph_import.frontends.tensorflow.scope import variable_name
+from tfgraph_import.graph.dims import Shape
 from tfgraph_import.graph.graph import Value
 from tfgraph_import.graph.program import Program
 from tfgraph_import.graph.types import Array, exactly
 from tfgraph_import.report.text import shortened
 from tfgraph_import.verification.evidence import Origin
 from tfgraph_import.verification.tf_inlining import UNRUNNABLE, AttrValue, FlatGraph, Library, node_of
+from tfgraph_import.verification.tf_kernels import shield_from_onednn
 from tfgraph_import.verification.tf_pruning import Pruner, SafeFunctions
 
 _SAMPLE_RATE = 16000
@@ -131,12 +133,17 @@ class TensorFlowOracle:
         if ref in importer.ends.constants:
             dtype = importer.input_type(ref, name)[0]
             self._fixed_feeds[text] = exactly(importer.ends.constants[ref], dtype, name)
+            shape: Shape = self._fixed_feeds[text].shape
         else:
-            dtype, self._placeholders[name] = self._program.inputs[name].dtype, text
+            dtype, shape = self._program.inputs[name].dtype, self._program.inputs[name].shape
+            self._placeholders[name] = text
         # A quantised type is a plain integer type to NumPy.
         declared = node.attr["dtype"].type if node.op in PLACEHOLDERS and "dtype" in node.attr else 0
         keep = declared and tf.as_dtype(declared).is_quantized
-        self._flat.nodes[node_of(text)].attr["dtype"].type = declared if keep else tf.as_dtype(dtype).as_datatype_enum
+        attrs = self._flat.nodes[node_of(text)].attr
+        attrs["dtype"].type = declared if keep else tf.as_dtype(dtype).as_datatype_enum
+        # Some of TensorFlow's shape rules refuse an unknown shape.
+        attrs["shape"].shape.CopyFrom(tf.TensorShape([x if isinstance(x, int) else None for x in shape]).as_proto())
         return text
 
     def _variables(self) -> dict[str, Array]:
@@ -173,6 +180,7 @@ class TensorFlowOracle:
         definition = tf.compat.v1.GraphDef(node=nodes.values())
         definition.versions.producer = self._importer.model.graph.versions.producer
         definition.library.function.extend(self._functions.definitions.values())
+        shield_from_onednn(definition)
         self._graph = tf.Graph()
         try:
             with self._graph.as_default():

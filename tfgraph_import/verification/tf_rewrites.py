@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +38,7 @@ class Rewriter:
             # Arm NN's form, with the axis in Tdim.
             inputs.append(self._integers(node.attr["Tdim"].i))
             node.attr["Tdim"].type = _INT32
-        elif node.op == "DepthwiseConv2dNative" and len(inputs) == 2 and "dilations" in node.attr:
+        elif node.op in _IMAGE_INPUT and node.op != "Conv2D" and len(inputs) > 1 and "dilations" in node.attr:
             self._dilate_filter()
         elif re.fullmatch(_NOISY_COPIES, node.op):
             node, inputs = type(node)(name=name, op="Identity", attr={"T": self._type}), inputs[:1]
@@ -64,15 +65,15 @@ class Rewriter:
     def _dilate_filter(self) -> None:
         """Zeros between the taps, by interleaving the filter with empty ones."""
         dilations = self._node.attr["dilations"].list.i
-        if len(dilations) != 4 or max(dilations) <= 1:
+        rates = dilations[1:-1]
+        if max(rates, default=1) <= 1:
             return
-        rows, columns = dilations[1:3]
         batch = self._op("ExpandDims", self._inputs[1], self._integers(0))
-        batch = self._op("Pad", batch, self._integers([[0, rows * columns - 1], *[[0, 0]] * 4]))
-        crops = self._integers([[0, rows - 1], [0, columns - 1]])
-        spread = self._op("BatchToSpaceND", batch, self._integers([rows, columns]), crops)
+        batch = self._op("Pad", batch, self._integers([[0, math.prod(rates) - 1], *[[0, 0]] * len(dilations)]))
+        crops = self._integers([[0, rate - 1] for rate in rates])
+        spread = self._op("BatchToSpaceND", batch, self._integers(rates), crops)
         self._inputs[1] = self._op("Sum", spread, self._integers(0))
-        dilations[:] = [1] * 4
+        dilations[:] = [1] * len(dilations)
 
     def _op(self, op: str, *inputs: str) -> str:
         return self._graph.add(op, op, inputs, T=self._type) + ":0"

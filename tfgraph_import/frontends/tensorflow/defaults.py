@@ -32,6 +32,7 @@ _PASSES_STRINGS = r"Identity|(Stateful)?PartitionedCall|LookupTableFind.*|Gather
 _PAIRS = r"TopK(V2)?|Unique(V2)?|MaxPoolWithArgmax|NonMaxSuppressionV4"
 # Names that TensorFlow or custom gives.
 _GRADIENT_SCOPE = r"(^|/)(gradients|gradient_tape)(_\d+)?/"
+_ASSERT_SCOPE = r"/AssertGuard(/|$)"
 _LOSS_SCOPE = r"(?i).*?(loss|entropy|xent|accuracy|metric|psnr|ssim|_error|absolute_difference)[^/]*/"
 _OUTPUT_NAME = r"(?i)(output|prediction|logit)s?"
 
@@ -136,6 +137,7 @@ class _Roles:
     def outputs(self) -> set[str]:
         graph = self.graph
         stores, watches = graph.matching(_STORES), graph.matching(_WATCHES)
+        watches |= {name for name in graph.nodes if "Assert" in name and re.search(_ASSERT_SCOPE, name)}
         ends = {name for name in graph.nodes if name not in graph.users}
         # What feeds only a store, such as a moving average, is not shown to anyone.
         hidden = stores | self.gradients
