@@ -5,26 +5,27 @@ import sys
 from collections import Counter
 
 from tests.differential.draw import load_generators
-from tests.differential.judge import INVALID, REFERENCE_ONLY, REFUSED, RIGHT, WRONG, drawn_model, judge
+from tests.differential.judge import INVALID, PROGRAMS, REFERENCE_ONLY, REFUSED, RIGHT, WRONG, drawn, judge
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("ops", nargs="*", help="op names, or modules of tests/differential/cases; by default all")
+parser.add_argument("ops", nargs="*", help="op names, modules of tests/differential/cases, or programs; by default all")
 parser.add_argument("--draws", type=int, default=40, help="for each op")
 parser.add_argument("--first", type=int, default=0, help="the first seed")
 parser.add_argument("--show", action="store_true", help="print each graph and its feeds")
 args = parser.parse_args()
 
 totals = Counter()
-for op, generate in sorted(load_generators().items()):
-    if args.ops and not {op, generate.__module__.rpartition(".")[2]} & set(args.ops):
+families = {op: generate.__module__.rpartition(".")[2] for op, generate in sorted(load_generators().items())}
+for op, family in (families | dict.fromkeys(PROGRAMS, "programs")).items():
+    if args.ops and not {op, family} & set(args.ops):
         continue
     tally = Counter()
     for seed in range(args.first, args.first + args.draws):
         verdict, detail = judge(op, seed)
         tally[verdict] += 1
         if args.show:
-            model = drawn_model(op, seed)
-            print(model.graph_def, model.feeds, verdict, detail, sep="\n")
+            model, runs = drawn(op, seed)
+            print(model.graph_def, runs, verdict, detail, sep="\n")
         elif verdict != RIGHT and tally[verdict] <= (3 if verdict in (WRONG, REFUSED) else 0):
             print(f"{verdict:8} {op} seed {seed}: {' '.join(detail.split())[:300]}", flush=True)
     if tally[INVALID] > args.draws / 2 or tally[REFERENCE_ONLY]:

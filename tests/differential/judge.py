@@ -1,15 +1,20 @@
 """Runs one drawn case through TensorFlow and through every route."""
 
+import itertools
+
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework import op_def_registry
 
 from tests.differential.draw import GENERATORS, Argument, Custom, Draw
+from tests.differential.expressions import drawn_expression
+from tests.differential.programs import RANKS, drawn_program
 from tests.oracle import Model
 from tests.routes import ROUTES, assert_same
 from tfgraph_import import BackendError, Error
 
 RIGHT, REFERENCE_ONLY, REFUSED, WRONG, INVALID = "right", "right on the reference only", "refused", "wrong", "invalid"
+PROGRAMS = dict.fromkeys(RANKS, drawn_program) | {"expressions": drawn_expression}
 
 
 def strip_defaults(graph_def):
@@ -60,19 +65,27 @@ def drawn_model(op, seed):
     return model
 
 
+def drawn(op, seed):
+    """A model, and each set of feeds for it. `op` may also be a kind of program."""
+    if op in PROGRAMS:
+        return PROGRAMS[op](op, seed)
+    model = drawn_model(op, seed)
+    return model, [model.feeds]
+
+
 def judge(op, seed, routes=tuple(ROUTES)):
     """A verdict, and what went wrong. A case is invalid if TensorFlow itself refuses it."""
     try:
-        model = drawn_model(op, seed)
-        expected = model.answers()
+        model, runs = drawn(op, seed)
+        answers = [model.answers(feeds) for feeds in runs]
     except (tf.errors.OpError, ValueError, TypeError) as error:
         return INVALID, str(error)
     verdict, detail, route = RIGHT, "", "import"
     try:
         network = model.network()
-        for route in routes:
+        for route, (feeds, expected) in itertools.product(routes, zip(runs, answers)):
             try:
-                results = ROUTES[route](network, model.feeds)
+                results = ROUTES[route](network, feeds)
             except BackendError as error:
                 if "ONNX Runtime has no" not in str(error) and "bfloat16" not in str(error):
                     raise

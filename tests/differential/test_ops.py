@@ -1,7 +1,7 @@
 import pytest
 
 from tests.differential.draw import load_generators
-from tests.differential.judge import INVALID, REFERENCE_ONLY, RIGHT, judge
+from tests.differential.judge import INVALID, PROGRAMS, REFERENCE_ONLY, RIGHT, judge
 
 DRAWS = 4
 
@@ -19,3 +19,10 @@ def test_op_matches_tensorflow(op, first_seed):
         if len(verdicts) - verdicts.count(INVALID) >= DRAWS and RIGHT in verdicts:
             break
     assert RIGHT in verdicts
+
+
+@pytest.mark.parametrize("kind", PROGRAMS)
+@pytest.mark.parametrize("seed", range(10))
+def test_program_matches_tensorflow(kind, seed):
+    verdict, detail = judge(kind, seed)
+    assert verdict == RIGHT, f"python -m tests.differential {kind} --first {seed}: {detail}"

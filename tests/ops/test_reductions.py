@@ -139,3 +139,7 @@ def test_searches_in_rows_of_any_length(searches, row, values):
     model, network = searches
     feeds = model.feeding(np.int64([sorted(row)]) + 2**60, np.int64([values]) + 2**60)
     assert_routes(network, feeds, model.answers(feeds), ["reference", "onnxruntime"])
+
+
+def test_a_mean_over_more_axes_than_a_pool_has():
+    check(lambda x: tf.reduce_mean(tf.transpose(x, [0, 2, 3, 4, 5, 1]), [1, 2, 3, 4]), floats(2, 3, 2, 2, 3, 2))

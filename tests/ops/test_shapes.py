@@ -124,3 +124,7 @@ REFUSALS = {
 @pytest.mark.parametrize("name", REFUSALS)
 def test_refusals(name):
     check_refused(*REFUSALS[name], symbolic=lambda place, axis: REFUSALS[name][1 + place].dtype.kind == "f")
+
+
+def test_a_split_into_hundreds_of_parts():
+    check(lambda x: tf.unstack(x, 200)[::50], floats(200, 3))

@@ -143,7 +143,7 @@ class Reduce(Layer):
 
     def lower(self, w: Writer, x: Wire) -> Wire:
         held, axes = w.stored(x, x.layout), sorted(map(x.axis, self.axes))
-        over_image = x.layout and axes == list(range(2, x.rank)) and 0 not in x.shape
+        over_image = x.layout and x.rank <= 5 and axes == list(range(2, x.rank)) and 0 not in x.shape
         if self.op == "mean" and over_image and x.dtype.itemsize == 4:
             return w.op("GlobalAveragePool", held).laid_out(x.layout)
         return REDUCTIONS[self.op].lower(w, held, axes).laid_out(x.layout)
