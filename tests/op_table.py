@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tfgraph_import.frontends.tensorflow.input_types import READERS
 from tfgraph_import.frontends.tensorflow.registry import CONVERTERS
-from tfgraph_import.frontends.tflite import converters  # noqa: F401 - registers the builtins
+from tfgraph_import.frontends.tflite import converters, integer  # noqa: F401 - they register the builtins
 from tfgraph_import.frontends.tflite.registry import BUILTINS, CUSTOM_OPS
 
 PAGE = Path(__file__).parents[1] / "docs" / "ops.md"

@@ -103,7 +103,7 @@ def _shape(name: str, shape: Any) -> PartialShape:
     def dim(size: Any) -> dims.Dim | None:
         if size is None or size in ("?", -1):
             return None
-        if isinstance(size, str) and size.isidentifier() and not size.startswith("unknown__"):
+        if isinstance(size, str) and size.isidentifier() and not size.startswith(dims.FRESH_PREFIX):
             return dims.symbol(size)
         if not 0 <= operator.index(size) < 2**63:
             raise TypeError

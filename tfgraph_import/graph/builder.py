@@ -78,7 +78,7 @@ class Builder:
             raise LimitError(f"branches and loops nest deeper than the limit of {self._limits.nesting}")
 
     def __enter__(self) -> Self:
-        names = dims.fresh_names.get() if self.parent else (f"unknown__{i}" for i in itertools.count())
+        names = dims.fresh_names.get() if self.parent else (f"{dims.FRESH_PREFIX}{i}" for i in itertools.count())
         self._tokens = _current.set(self), dims.fresh_names.set(names)
         return self
 

@@ -85,6 +85,7 @@ Shape: TypeAlias = tuple[Dim, ...]
 
 _remembered = lru_cache(maxsize=4096)
 """A graph asks the same few questions of its dims thousands of times."""
+FRESH_PREFIX = "unknown__"
 _ONLY_INTS = frozenset([int])
 fresh_names: ContextVar[Iterator[str]] = ContextVar("fresh_names")
 
@@ -96,6 +97,10 @@ def symbol(name: str) -> Symbolic:
 def fresh() -> Symbolic:
     """A size that equals no other. Each graph numbers its own, so that a conversion is repeatable."""
     return symbol(next(fresh_names.get()))
+
+
+def depends_on_data(dim: Dim) -> bool:
+    return isinstance(dim, Symbolic) and any(name.startswith(FRESH_PREFIX) for name in dim.symbols)
 
 
 def is_symbol(dim: Dim) -> bool:

@@ -138,7 +138,8 @@ class Broadcast(Layer):
         sizes = zip([] if shape.known is None else shape.known.tolist()[::-1], x.shape[::-1])
         if emptied := [-1 - place for place, pair in enumerate(sizes) if pair == (0, 1)]:
             x = w.op("Slice", x, [0] * len(emptied), [0] * len(emptied), emptied)
-        return w.op("Expand", x, w.within_limit(shape, shape, x.dtype) if shape.constant is None else shape)
+        unbounded = shape.known is None or any(map(dims.depends_on_data, shape.known.flat))
+        return w.op("Expand", x, w.within_limit(shape, shape, x.dtype) if unbounded else shape)
 
 
 class Concat(Layer):

@@ -25,6 +25,7 @@ from tfgraph_import.layers.reduce import Reduce
 from tfgraph_import.layers.shape import Concat, broadcast, concat, reshape, transpose
 from tfgraph_import.layers.unary import Clip, LeakyRelu, Unary, unary
 from tfgraph_import.layers.window import Window
+from tfgraph_import.passes import winograd
 from tfgraph_import.passes.matching import Uses, layer_of, operands
 
 _POINTWISE = Window((1, 1), (1, 1), (1, 1), ((0, 0), (0, 0)))
@@ -128,6 +129,9 @@ class _Blocking:
             return None
         if not conv.window.onnx_attributes(x.shape[1:3]).keys() & {"pads", "auto_pad"}:
             return None
+        if bias.constant is not None and winograd.gains(conv, x.shape, weights.shape):
+            filters = weights.constant * scale.constant
+            return winograd.convolve(self._into_blocks(x), conv.window, filters, bias.constant, self.block)
         plain = conv.groups == 1 and inputs < (self.block // 2 if _blocked(x) else self.block)
         held = transpose(x, (0, 3, 1, 2)) if plain else self._into_blocks(x)
         return apply(BlockedConv(conv.window, conv.groups, self.block), held, weights, bias, scale)

@@ -18,7 +18,7 @@ from tfgraph_import.report.display import Block, Displayed, Line, Table, plain
 from tfgraph_import.report.text import byte_size, counted, shortened
 
 _MOST_LAYERS_SHOWN = 40
-_AUTOMATIC_SYMBOL = r"unknown__|_dim\d"
+_AUTOMATIC_SYMBOL = rf"{dims.FRESH_PREFIX}|_dim\d"
 
 
 class End(NamedTuple):
