@@ -129,7 +129,7 @@ class _Blocking:
             return None
         if not conv.window.onnx_attributes(x.shape[1:3]).keys() & {"pads", "auto_pad"}:
             return None
-        if bias.constant is not None and winograd.gains(conv, x.shape, weights.shape):
+        if bias.constant is not None and winograd.gains(conv, x.shape, weights.shape, self.block):
             filters = weights.constant * scale.constant
             return winograd.convolve(self._into_blocks(x), conv.window, filters, bias.constant, self.block)
         plain = conv.groups == 1 and inputs < (self.block // 2 if _blocked(x) else self.block)

@@ -26,7 +26,8 @@ _POINTS = np.array([0, 1, -1, 2, -0.5])
 _AT_ONE = 1
 """This term reaches every output with a factor of 1, so it can carry the bias."""
 
-_FEWEST_CHANNELS = 48
+_FEWEST_CHANNELS = {8: 32, 16: 48}
+"""By block size: with wider vectors, the multiplications cost less beside the mixing."""
 _FEWEST_PIXELS = 300
 _MOST_PAIRS_AT_UNKNOWN_SIZE = 128 * 256
 """Layers with more channels usually see small images, where reading twice the weights costs more than is saved."""
@@ -37,11 +38,11 @@ def _powers(count: int) -> Array:
     return np.vstack([np.vander(_POINTS, count, increasing=True), np.eye(count)[-1]])
 
 
-def gains(conv: Conv, shape: Shape, filter_shape: Any) -> bool:
+def gains(conv: Conv, shape: Shape, filter_shape: Any, block: int) -> bool:
     window, (height, _, inputs, outputs) = conv.window, filter_shape
     if (height, window.strides[0], window.dilations[0], conv.groups) != (_TAPS, 1, 1, 1):
         return False
-    if min(inputs, outputs) * window.size[1] < _FEWEST_CHANNELS * _TAPS or window.strides[1] > 1:
+    if min(inputs, outputs) * window.size[1] < _FEWEST_CHANNELS[block] * _TAPS or window.strides[1] > 1:
         return False
     if not all(map(dims.is_static, window.pads(shape[1:3]))):
         return False

@@ -82,7 +82,8 @@ class Session:
         except Exception as error:  # ONNX Runtime's exceptions share no base class.
             raise BackendError(f"ONNX Runtime refused the network: {error}") from error
         check_providers(providers, session.get_providers())
-        self._run = session.run
+        # The Python wrapper only checks the feeds again, which is a third of a small network's run.
+        self._run = getattr(session, "_sess", session).run
         self._outputs = [model.names[slot] for slot, _ in model.graph.outputs]
         inputs = {slot for slot, _ in model.graph.inputs}
         self._passed_through = [place for place, (slot, _) in enumerate(model.graph.outputs) if slot in inputs]
@@ -93,7 +94,7 @@ class Session:
             if self._may_not_end and threading.current_thread() is threading.main_thread():
                 results = self._interruptibly(lambda options: self._run(self._outputs, feeds, options))
             else:
-                results = self._run(self._outputs, feeds)
+                results = self._run(self._outputs, feeds, None)
         except Exception as error:
             raise RunError(_explained(str(error))) from error
         for place in self._passed_through:
