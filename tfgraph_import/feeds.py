@@ -32,10 +32,20 @@ class FeedChecker:
                 raise UsageError(f"the network has no input {name!r}{known}")
         if missing := [f"{name!r} ({x.type})" for name, x in self._inputs.items() if name not in feeds]:
             raise UsageError(f"no value was fed for {', '.join(missing)}")
-        arrays = {name: exactly(fed, self._inputs[name].dtype, f"the feed for {name!r}") for name, fed in feeds.items()}
+        arrays = {name: self._converted(name, fed) for name, fed in feeds.items()}
         self._check_shapes(arrays)
         self._accepted = [(name, x.shape, x.dtype) for name, x in arrays.items()]
         return arrays
+
+    def _converted(self, name: str, fed: Any) -> Array:
+        type = self._inputs[name].type
+        try:
+            return exactly(fed, type.dtype, f"the feed for {name!r}")
+        except UsageError as error:
+            if type.quantization is None:
+                raise
+            recipe = f"round(real / {type.quantization.scales[0]:.9g}) + {type.quantization.zero_points[0]}"
+            raise UsageError(f"{error}; the input is quantised, so feed {recipe}, clipped to that dtype") from None
 
     def _lone(self, array: Any) -> dict[str, Any]:
         if array is None:

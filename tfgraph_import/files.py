@@ -11,12 +11,16 @@ from tfgraph_import.errors import UsageError
 PathLike = str | os.PathLike[str]
 
 
+def protect(sources: Iterable[Path], output: PathLike) -> None:
+    if os.path.exists(output) and any(source.exists() and source.samefile(output) for source in sources):
+        raise UsageError(f"{output} is one of the source files; choose another output path")
+
+
 @contextmanager
 def writing(path: PathLike, sources: Iterable[Path] = ()) -> Iterator[BinaryIO]:
     """Open a scratch file that replaces `path` on success. Refuses to replace any of `sources`."""
     target = Path(path).resolve()
-    if target.exists() and any(source.exists() and target.samefile(source) for source in sources):
-        raise UsageError(f"{path} is one of the source files; choose another output path")
+    protect(sources, target)
     if target.exists() and not target.is_file():
         raise UsageError(f"cannot write {path}: it is not a regular file")
     scratch = target.with_name(f".{os.urandom(6).hex()}.part")

@@ -75,7 +75,7 @@ def convert_model(model: TensorFlowModel | RawModel, request: Request) -> Progra
     from tfgraph_import.archive import read_net
     from tfgraph_import.frontends.net import narrowed
 
-    source = model.path or model.data
+    source = model.data or model.path
     if source is None:
         raise UsageError("there is no .net file to read")
     return narrowed(read_net(source), request)

@@ -114,6 +114,23 @@ def test_a_dtype_that_the_graph_does_not_give(cli):
     arguments = "run", write("m.pb", graph), "--feed", "a=[3]", "--outputs", "b"
     assert "--dtype" in cli(*arguments, status=2).err
     assert cli(*arguments, "--dtype", "a=int16").out == "b: int16[1]\n[-3]\n"
+    for spelling in "float", "DT_FLOAT":
+        assert cli(*arguments, "--dtype", f"a={spelling}").out == "b: float32[1]\n[-3.]\n"
+
+
+def test_a_drawing_never_replaces_a_pinned_array(cli):
+    with open("x.dot", "wb") as stream:
+        np.save(stream, X)
+    assert "source files" in cli("inspect", "classifier.pbtxt", "--set", "features=x.dot", "-o", "x.dot", status=2).err
+
+
+def test_a_net_file_through_a_pipe(cli):
+    cli("classifier.pbtxt", "-o", "m.net")
+    reader, writer = os.pipe()
+    with open(writer, "wb") as stream:
+        stream.write(Path("m.net").read_bytes())
+    with open(reader):
+        assert "output scores" in cli(f"/dev/fd/{reader}", "-o", "m.onnx").out
 
 
 def test_choosing_a_checkpoint_a_meta_graph_and_a_signature(cli, tmp_path):

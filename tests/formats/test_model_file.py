@@ -252,6 +252,10 @@ FOREIGN = {
     "ONNX": onnx_schema.ModelProto(ir_version=9, producer_name="tool", graph={"name": "g"}).SerializeToString(),
     "already an ONNX": onnx_schema.ModelProto(ir_version=9, graph={"name": "g"}).SerializeToString(),
     "not a TensorFlow graph": b'item { id: 1 name: "cat" }',
+    "starts with '404: Not Found'": b"404: Not Found",
+    "nodes have no ops": b'node { calculator: "FlowLimiterCalculator" }',
+    "git-annex": b"/annex/objects/SHA256E-s9--0.pb\n",
+    "line ends were converted": BYTES.replace(b"\n", b"\r\n"),
     "not a GraphDef": b"\xff\xd8\xff\xe0\0\x10JFIF",
 }
 
@@ -261,6 +265,19 @@ def test_other_files_are_named_for_what_they_are(tmp_path, words):
     (tmp_path / "model.pb").write_bytes(FOREIGN[words])
     with pytest.raises(FormatError, match=rf"model\.pb: .*{words}"):
         read_model(tmp_path / "model.pb")
+
+
+def test_a_binary_graph_whose_first_op_comes_late():
+    graph = GraphDef(node=[{"name": "a" * 9000, "op": "NoOp"}])
+    assert read_model(graph.SerializeToString()).graph == graph
+
+
+def test_a_source_is_still_known_from_another_folder(tmp_path, monkeypatch):
+    (tmp_path / "model.pb").write_bytes(BYTES)
+    monkeypatch.chdir(tmp_path)
+    model = read_model("model.pb")
+    monkeypatch.chdir(tmp_path.parent)
+    assert model.paths[0].samefile(tmp_path / "model.pb")
 
 
 def test_a_large_truncated_file():

@@ -128,8 +128,14 @@ def test_edited_text_gives_protobufs_message_or_error_position(edits):
     text = SAMPLE
     for at, removed, inserted in edits:
         text = text[:at] + inserted + text[at + removed :]
-    if "\\?" not in text:
+    if not re.search(r"\\\?|-[\s#]", text):
         assert_read_as_protobuf_reads(text)
+
+
+def test_a_gap_after_a_minus_sign():
+    text = in_attribute('list { i: - 1 f: [-\n# - "\n 2.5, - inf] s: "- 3" }')
+    values = read_model(text).graph.node[0].attr["k"].list
+    assert (values.i, values.f, values.s) == ([-1], [-2.5, -np.inf], [b"- 3"])
 
 
 def test_the_question_mark_escape():
@@ -169,8 +175,13 @@ def test_unknown_fields_that_could_change_values_are_refused(text, name):
 
 def test_an_error_on_a_long_line_gets_a_short_message():
     with pytest.raises(FormatError, match=r"line 2, column \d+.*truncated") as refusal:
-        read_model(in_node("") + b"\n" + in_attribute('s: "' + "\\001" * 10000))
+        read_model(in_node("") + b"\n" + in_attribute('s: "' + "\\001" * 10000)[:-9])
     assert len(str(refusal.value)) < 500
+
+
+def test_a_whole_file_on_one_line_is_not_called_truncated():
+    with pytest.raises(FormatError, match=r"DT_FLAOT\.$"):
+        read_model(in_attribute("type: DT_FLAOT"))
 
 
 @pytest.mark.parametrize(
@@ -219,11 +230,11 @@ def many_nodes(graph):
 
 
 def long_list(graph):
-    graph.node.add().attr["value"].tensor.float_val.extend(np.random.default_rng(0).normal(size=20000))
+    graph.node.add(op="Const").attr["value"].tensor.float_val.extend(np.random.default_rng(0).normal(size=20000))
 
 
 def long_literal(graph):
-    graph.node.add().attr["value"].tensor.tensor_content = random.Random(0).randbytes(500_000)
+    graph.node.add(op="Const").attr["value"].tensor.tensor_content = random.Random(0).randbytes(500_000)
 
 
 @pytest.mark.parametrize("fill", [many_nodes, long_list, long_literal])

@@ -114,3 +114,10 @@ def test_quantization_shows_on_the_ends_and_layers():
     for info in *network.inputs.values(), *network.outputs.values(), *network.layers[-1].outputs:
         assert (info.quantization.scales, info.quantization.zero_points) == ((0.5,), (-3,))
     assert network.run(model.feeds)["t2"][0].tolist() == [-3] * 3
+
+
+def test_reals_fed_to_a_quantised_input_get_the_formula():
+    model, kind = Model(), Kind("int8", 0.5, 3)
+    model.returning(model.op("RELU", [model.input(np.int8([1]), kind)], kind))
+    with pytest.raises(UsageError, match=r"must be int8.*round\(real / 0\.5\) \+ 3"):
+        model.network().run(np.float32([1]))

@@ -15,7 +15,7 @@ import numpy as np
 from tfgraph_import.arrays import write_array, write_arrays
 from tfgraph_import.cli.values import ValueReader
 from tfgraph_import.errors import UsageError
-from tfgraph_import.files import writing
+from tfgraph_import.files import protect, writing
 from tfgraph_import.formats.model_file import read_model
 from tfgraph_import.frontends.request import LONE, make_request
 from tfgraph_import.importing import convert_model, fed_request
@@ -47,6 +47,8 @@ class Job:
         self.location: dict[str, Any] = {"tags": options.tags, "checkpoint": options.checkpoint}
         self.limits = Limits(**dict(options.limit))
         self.sources = tuple(reader.paths)
+        if written := options.output or options.save_golden:
+            protect(self.sources, written)
 
     def network(self) -> Network:
         with applying(self.limits):
@@ -120,8 +122,6 @@ def verify(options: Namespace) -> int:
     gc.enable()  # TensorFlow's graphs are large cycles.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # The oracle has no use for it, and it prints a banner.
     job = Job(options)
-    if options.save_golden and any(Path(options.save_golden).resolve() == path.resolve() for path in job.sources):
-        raise UsageError(f"{options.save_golden} is one of the source files; choose another output path")
     chosen = {
         name: getattr(options, name) for name in ("backend", "threads", "seed", "against", "golden", "save_golden")
     }

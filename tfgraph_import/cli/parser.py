@@ -47,7 +47,7 @@ def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.set_defaults(command=command, feed=[], backend=None, threads=None)
+    parser.set_defaults(command=command, feed=[], backend=None, threads=None, output=None, save_golden=None)
     parser.add_argument("model", metavar="MODEL", help="a .pb, .pbtxt, .tflite or .net file, SavedModel or checkpoint")
     add_options(parser)
     _add_import_options(parser)

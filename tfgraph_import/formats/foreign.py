@@ -14,6 +14,10 @@ _STAND_INS = (
         "it is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`",
     ),
     (
+        rb"(\.\./|\.git|/)[./git]*annex/objects/",
+        "it is a git-annex pointer; fetch the file itself with `git annex get`",
+    ),
+    (
         rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|!--|html|head|body|meta|script)",
         "it is a web page (HTML), not a model; download the raw file instead of the page that shows it",
     ),
@@ -34,6 +38,10 @@ _OTHER_FORMATS = (
     (rb"\x1f\x8b", f"it is a gzip archive; {_UNPACK}"),
     (rb".{257}ustar", f"it is a tar archive; {_UNPACK}"),
     (rb"BZh\d|\xfd7zXZ|7z\xbc\xaf|Rar!|\x28\xb5\x2f\xfd", f"it is a compressed archive; {_UNPACK}"),
+    (
+        rb"\r\n.{1,4}\r\n[^\n]*\x12",
+        "it is a binary graph whose line ends were converted as if it were text; copy or check it out again as binary",
+    ),
     (rb"\x93NUMPY", "it is a NumPy array, not a model"),
     (
         rb"\xff\xfe|\xfe\xff|([\t-~]\0){8}|(\0[\t-~]){8}",

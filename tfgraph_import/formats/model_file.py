@@ -28,8 +28,9 @@ NET_MAGIC = b"\x89TFGNET\n"
 
 _SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 _MESSAGE_NAMES = [root.DESCRIPTOR.full_name for root in (GraphDef, MetaGraphDef, SavedModel)]
-# Every binary graph has a control byte early on, as the tag of its first op. Text may have them inside strings.
-_CONTROL_BYTE = re.compile(rb"[\0-\x08\x0e-\x1f]")
+# Every binary graph has a control byte early on, as the tag of its first op, or else a long first node. Text may have
+# control bytes inside strings.
+_BINARY_SIGN = re.compile(rb"[\0-\x08\x0e-\x1f]|\A\n[\x80-\xff]")
 _OPENING_FIELD = rb"(\xef\xbb\xbf)?(\s|#[^\0-\x08\n\x0e-\x1f]*\n)*+[A-Za-z_]\w+\s*[:{<]"
 
 
@@ -40,11 +41,11 @@ class RawModel(NamedTuple):
     """Either "tflite" or "net"."""
     path: Path | None
     data: bytes | None
-    """None for a .net file given by path, which is mapped into memory instead."""
+    """None for a .net file on disk, which is mapped into memory instead."""
 
     @property
     def paths(self) -> tuple[Path, ...]:
-        return (self.path,) if self.path else ()
+        return (self.path.absolute(),) if self.path else ()
 
 
 class TensorFlowModel:
@@ -61,7 +62,7 @@ class TensorFlowModel:
         self.graph = graph
         self.meta = meta
         weights = checkpoint_paths.files_around(checkpoint) if checkpoint else []
-        self.paths: tuple[Path, ...] = (path, *weights) if path else tuple(weights)
+        self.paths = tuple(each.absolute() for each in (path, *weights) if each)
         self._payloads = payloads
         self._checkpoint = checkpoint and checkpoint.absolute()
 
@@ -147,10 +148,11 @@ def _read(
     if raw_format := _raw_format(head):
         if prefix or tags is not None:
             raise UsageError(f"a .{raw_format} file is complete as it is, and takes no checkpoint or tags")
-        return RawModel(raw_format, path, None if path and raw_format == "net" else stream.read(size))
+        mapped = raw_format == "net" and path and path.is_file()
+        return RawModel(raw_format, path, None if mapped else stream.read(size))
 
     payloads = Payloads()
-    is_text = not _CONTROL_BYTE.search(head) or re.match(_OPENING_FIELD, head)
+    is_text = not _BINARY_SIGN.search(head) or re.match(_OPENING_FIELD, head)
     try:
         if is_text:
             from tfgraph_import.formats.text import parse_text
@@ -171,8 +173,9 @@ def _read(
             meta = _choose_meta_graph(message.meta_graphs, tags)
             model_format, graph = "saved_model", meta.graph_def
             prefix = prefix or (path and checkpoint_paths.prefix_named_by(path.parent / "variables" / "variables"))
-        if not graph.node:
-            raise FormatError("it has no nodes, so it is empty or not a TensorFlow graph")
+        if not any(node.op for node in graph.node):
+            lack = "its nodes have no ops, so it is" if graph.node else "it has no nodes, so it is empty or"
+            raise FormatError(f"{lack} not a TensorFlow graph")
     except (FormatError, LimitError) as error:
         raise type(error)(f"cannot read {path or 'the model'}: {identify(head) or error}") from None
     return TensorFlowModel(model_format, graph, meta, payloads, path, prefix)

@@ -9,14 +9,23 @@ from google.protobuf.message import DecodeError
 
 from tfgraph_import.errors import FormatError, LimitError
 from tfgraph_import.formats.payloads import Payloads
-from tfgraph_import.formats.text_transcoder import IrregularTextError, Transcoder, UnknownFieldError
+from tfgraph_import.formats.text_transcoder import (
+    IrregularTextError,
+    Transcoder,
+    UnknownFieldError,
+    with_signs_attached,
+)
 from tfgraph_import.formats.tf_schema import GraphDef, MetaGraphDef, SavedModel
 
 _ROOTS = {field.name: root for root in (GraphDef, MetaGraphDef, SavedModel) for field in root.DESCRIPTOR.fields}
+_ROOT_FIELD = re.compile(rb"(?:%s)\b" % "|".join(_ROOTS).encode())
 
 
 def parse_text(text: bytes, payloads: Payloads) -> Any:
     text = text.removeprefix(codecs.BOM_UTF8)
+    if not _ROOT_FIELD.search(text) and (first := re.search(rb"(?m)^[ \t]*([^#\s].{0,40})", text)):
+        start = first[1].strip().decode(errors="replace")
+        raise FormatError(f"it is text, but not a TensorFlow graph: it has no nodes, and starts with {start!r}")
     transcoder = Transcoder(text, payloads)
     root = GraphDef
     try:
@@ -24,6 +33,8 @@ def parse_text(text: bytes, payloads: Payloads) -> Any:
             root = _root_of(transcoder)
             return root.FromString(transcoder.transcode(root))
         except IrregularTextError:
+            if (attached := with_signs_attached(text)) != text:
+                return parse_text(attached, payloads)
             _parse_plainly(text, root, transcoder.sound_until, allow_unknown_field=True)
         except DecodeError:
             _parse_plainly(text, root, allow_unknown_field=True)
@@ -36,16 +47,7 @@ def parse_text(text: bytes, payloads: Payloads) -> Any:
 
 
 def _root_of(transcoder: Transcoder) -> Any:
-    unknown = []
-    for name in transcoder.top_level_names():
-        if name in _ROOTS:
-            return _ROOTS[name]
-        unknown.append(name)
-    if unknown:
-        raise FormatError(
-            f"it is text, but not a TensorFlow graph: it starts with {unknown[0][:40]!r} and has no nodes"
-        )
-    return GraphDef
+    return next((_ROOTS[name] for name in transcoder.top_level_names() if name in _ROOTS), GraphDef)
 
 
 def _line_and_column(text: bytes, offset: int) -> tuple[int, int]:
@@ -75,7 +77,8 @@ def _describe(error: Any, lines: list[str]) -> str:
     line, column = error.GetLine(), error.GetColumn()
     # Protobuf quotes the whole line, which may be megabytes of weights.
     reason = _shortened(str(error).partition(" : ")[2].removeprefix(f"'{lines[line - 1]}': ").removeprefix("'': "))
-    if not any(later.strip() for later in lines[line:]):
+    unclosed = sum(each.count("{") - each.count("}") for each in lines)
+    if unclosed and not any(later.strip() for later in lines[line:]):
         reason += " (This is the last line: the file may be truncated, or a bracket may be missing or extra.)"
     return f"syntax error at line {line}, column {column}: {reason}"
 

@@ -39,6 +39,7 @@ _NEXT_TOKEN = re.compile(_GAP)
 _BRACKET = re.compile(rb"""(?:[^][{}<>"'#]++|%s|#[^\n]*+)*+(?:([\[{<])|[]}>])""" % _STRING)
 _LIKELY_CLOSING_QUOTES = {quote: re.compile(rb"%s(?<![^\\]\\.)" % quote) for quote in (b'"', b"'")}
 _BEFORE_LINE_BREAK = re.compile(rb"%s|#[^\n]*+|[ ,;}>]" % _STRING)
+_DETACHED_SIGN = re.compile(rb"(%s|#[^\n]*+)|(?<![\w.+-])(-)(?=[\s#])(%s)" % (_STRING, _GAP))
 _CLOSERS = {b"{": b"}", b"<": b">"}
 
 
@@ -298,6 +299,11 @@ class Transcoder:
             _ask_protobuf(place, _BEFORE_LINE_BREAK.sub(rb"\g<0>\n", spelling), allow_unknown_field=True)
             place.skipped |= {start[1], spelling}
         return end
+
+
+def with_signs_attached(text: bytes) -> bytes:
+    """The format allows a gap between a minus and its number, but protobuf's Python parser does not."""
+    return _DETACHED_SIGN.sub(rb"\1\3\2", text)
 
 
 def _numbers(field: _Field, run: bytes, separator: bytes) -> bytes:

@@ -16,7 +16,8 @@ def narrowed(program: Program, request: Request) -> Program:
         raise UsageError("a .net file has fixed dtypes and no signatures; import the source model to choose them")
     for name in (*(request.inputs or ()), *request.shapes, *request.constants):
         if name not in program.inputs:
-            raise UsageError(f"a .net file cannot be cut at {name!r}; its inputs are {list(program.inputs)}")
+            known = near_matches(name, program.inputs) or f"; its inputs are {list(program.inputs)}"
+            raise UsageError(f"the .net file has no input {name!r}, and cannot be cut at other tensors{known}")
     state = program.state
     if request.outputs:
         tensors = program.sources | program.outputs

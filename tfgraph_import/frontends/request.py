@@ -120,7 +120,10 @@ def _shape(name: str, shape: Any) -> PartialShape:
 def _dtype(name: str, dtype: Any) -> DType:
     try:
         # TensorFlow's dtypes have a name too.
-        result = dtype_named(dtype if isinstance(dtype, str) else getattr(dtype, "name", None) or np.dtype(dtype).name)
+        spelling = dtype if isinstance(dtype, str) else getattr(dtype, "name", None) or np.dtype(dtype).name
+        # A graph's DT_FLOAT has 32 bits, where NumPy's "float" has 64.
+        spelling = spelling.removeprefix("DT_").lower() if spelling.startswith("DT_") else spelling
+        result = dtype_named("float32" if spelling == "float" else spelling)
         if kind_of(result) in "biufc":
             return result
     except (TypeError, ValueError):
