@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from tests.routes import assert_routes
 from tests.tflite.converted import MODES, convert, judge
-from tests.tflite.judge import RIGHT
+from tests.tflite.judge import RIGHT, verdict_on
 from tests.tflite.models import LiteRt, assert_matches
 from tfgraph_import import UnsupportedError, import_graph
 
@@ -62,3 +62,15 @@ def test_loop_from_the_converter():
 
     data = convert(traced(function))
     assert_matches(import_graph(data), {"x": X}, LiteRt(data)({"x": X}))
+
+
+def test_a_fused_lstm_with_float16_weights_keeps_its_state():
+    import tf_keras
+
+    layer, x = tf_keras.layers.LSTM(4), X[None]
+    converter = tf.lite.TFLiteConverter.from_keras_model(tf_keras.Sequential([tf_keras.Input(X.shape, 1, "x"), layer]))
+    converter.optimizations, converter.target_spec.supported_types = [tf.lite.Optimize.DEFAULT], [tf.float16]
+    data = converter.convert()
+    feeds, oracle = {"serving_default_x:0": x}, LiteRt(data)
+    assert len(import_graph(data).state) == 2
+    assert verdict_on(data, feeds, [oracle(feeds), oracle(feeds)]) == (RIGHT, "")

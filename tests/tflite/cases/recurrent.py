@@ -13,6 +13,15 @@ def state(c, *shape, kind=FLOAT):
     return c.model.tensor(kind, shape, isVariable=True)
 
 
+def lstm_state(c, *shape):
+    """An earlier operator may write it, as in the converter's float16 models."""
+    variable, op = state(c, *shape), c.choice([None, None, "DEQUANTIZE", "NEG"])
+    if op:
+        source = c.model.constant(c.array(shape, "float16")) if op == "DEQUANTIZE" else c.fed(FLOAT, shape)
+        c.model.op(op, [source], variable)
+    return variable
+
+
 def sequence(c, kind, batch, features, time_major):
     """A dynamic batch must be the stored one, as in LiteRT."""
     steps = c.int(1, 5)
@@ -58,7 +67,7 @@ def lstm(c):
     norms = (
         [None if bias is None else weights(c, cells) for bias in inputs[11:15]] if cells > 3 and c.chance(0.4) else []
     )
-    return c.add([x, *inputs, state(c, batch, outputs), state(c, batch, cells), *norms], F, **options)
+    return c.add([x, *inputs, lstm_state(c, batch, outputs), lstm_state(c, batch, cells), *norms], F, **options)
 
 
 def integer_lstm(c, x, batch, features, cells, outputs, options):

@@ -76,8 +76,16 @@ class Conversion:
         if len(results) != len(operator.outputs):
             raise ModelError(f"it has {len(operator.outputs)} outputs, and gives {len(results)}")
         for place, result in zip(operator.outputs, results):
-            if place not in fed:
-                items[place] = _as_declared(result, tensors[place])
+            if place in fed:
+                continue
+            item = _as_declared(result, tensors[place])
+            if tensors[place].is_variable and isinstance(item, Value):
+                # The float16 converter puts a DEQUANTIZE before a fused op's state, and LiteRT runs that only once.
+                once = operator.op == "DEQUANTIZE" and item.constant is not None
+                values = self.variables.initial if once else self.variables.assigned
+                variable = Variable(tensors[place].name, index, place)
+                values[variable], item = item, variable
+            items[place] = item
 
 
 def _as_declared(item: Item, tensor: Tensor) -> Item:

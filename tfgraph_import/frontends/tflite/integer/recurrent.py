@@ -78,7 +78,10 @@ def lstm(
     # LiteRT negates this zero point where a projection follows.
     hidden = hidden._replace(dtype=INT8, zero=-hidden.zero if weights.projection else hidden.zero)
     if not 9 <= point <= 15:
-        raise ModelError(f"the cell state's scale must be a power of two from 2^-15 to 2^-9, not {cells.scale}")
+        raise ModelError(
+            f"the cell state's scale is 2^{-point}, and LiteRT's own kernel is wrong outside 2^-15 to 2^-9; "
+            "quantise the model again with other samples, or use its float form"
+        )
     sigmoid, tanh, cell_tanh = _table(fixed.logistic, 3), _table(fixed.tanh, 3), _table(fixed.tanh, 15 - point)
 
     def weighted(values: Value, own: Encoding, matrix: Value, bias: Value | None = None) -> Value:
