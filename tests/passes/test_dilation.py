@@ -30,8 +30,8 @@ def through_batch(x, middle, block=(2, 3), back=None, paddings=NONE, crops=NONE)
     return tf.batch_to_space(middle(tf.space_to_batch(x, block, paddings)), back or block, crops)
 
 
-def valid(x, strides=1, padding="VALID"):
-    return tf.nn.conv2d(x, FILTER, strides, padding)
+def valid(x, strides=1, padding="VALID", filter=FILTER):
+    return tf.nn.conv2d(x, filter, strides, padding)
 
 
 @pytest.mark.parametrize("symbolic", [False, fixed_channels], ids=["static", "symbolic"])
@@ -97,7 +97,6 @@ def test_variants_are_dilated(build):
     "build",
     [
         lambda x: [y := valid(tf.space_to_batch(x, [2, 3], NONE)), tf.batch_to_space(y, [2, 3], NONE)],
-        lambda x: [y := tf.space_to_batch(x, [2, 3], NONE), tf.batch_to_space(valid(y), [2, 3], NONE)],
         lambda x: through_batch(x, valid, back=(3, 2)),
         lambda x: through_batch(x, lambda x: valid(x, strides=2)),
         lambda x: through_batch(x, lambda x: valid(x, padding="SAME")),
@@ -109,7 +108,6 @@ def test_variants_are_dilated(build):
     ],
     ids=[
         "second consumer of the convolution",
-        "second consumer of the blocks",
         "other block",
         "stride",
         "same padding",
@@ -130,3 +128,13 @@ def test_sizes_stay_exact_through_computed_paddings():
     assert network.outputs["y0"].shape[:3] == network.inputs["x0"].shape[:3]
     feeds = model.feeding(np.ones((2, 1, 9, 2), np.float32))
     assert_routes(network, feeds, model.answers(feeds))
+
+
+def test_convolutions_that_share_their_blocks_are_each_dilated():
+    def build(x):
+        blocks = tf.space_to_batch(x, [2, 3], NONE)
+        return blocks, *(
+            tf.batch_to_space(valid(blocks, filter=weights), [2, 3], NONE) for weights in (FILTER, -FILTER)
+        )
+
+    assert dilations(check(build, floats(2, 12, 12, 2), symbolic=[False])) == [[2, 3]] * 2

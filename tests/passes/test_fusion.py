@@ -115,6 +115,15 @@ def test_near_misses_of_activations(build):
     assert not onnx_ops(build, 3 * IMAGES).keys() & {"Gelu", "PRelu", "LeakyRelu"}
 
 
+@pytest.mark.parametrize(("offset", "fused"), [(None, True), (1, True), (2, False)])
+def test_mish_needs_no_logarithm(offset, fused):
+    def build(x):
+        return tf.tanh(tf.math.log(tf.exp(x) + offset) if offset else tf.nn.softplus(x))
+
+    ops = onnx_ops(build, np.float32([-np.inf, -200, -9, -1, 0, 0.5, 9, 21, 80, 200, np.inf, np.nan]))
+    assert ops.keys().isdisjoint({"Log", "Softplus"}) == fused
+
+
 def by_moments(x, axes, scale):
     return tf.nn.batch_normalization(x, *tf.nn.moments(x, axes, keepdims=True), floats(4, seed=2), scale, 1e-3)
 

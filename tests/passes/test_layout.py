@@ -55,6 +55,9 @@ STEPS = {
     "affine": lambda x, n: x * floats(x.shape[3]) + floats(x.shape[3], seed=1),
     "shift": lambda x, n: x - floats(x.shape[3]),
     "max_pool": lambda x, n: tf.nn.max_pool2d(x, 3, 2, "SAME"),
+    "wide_pool": lambda x, n: tf.nn.max_pool2d(x, [4 + n % 2, 5], 1, "SAME"),
+    "mish": lambda x, n: x * tf.tanh(tf.nn.softplus(x)),
+    "respaced": lambda x, n: tf.reshape(x, [tf.shape(x)[0], tf.shape(x)[2], tf.shape(x)[1], x.shape[3]]),
     "avg_pool": lambda x, n: tf.nn.avg_pool2d(x, 3, 1 + n % 2, "SAME"),
     "sparse_pool": lambda x, n: tf.nn.avg_pool2d(x, 2, 3, "SAME"),
     "concat": lambda x, n: tf.concat([conv(x, n), x, conv(x, 3)], 3),
@@ -87,6 +90,46 @@ def test_random_cnns(steps, shape, ends, unknown_axes):
 
     model = Model(build, floats(*shape), symbolic=lambda place, axis: axis < unknown_axes)
     assert_routes(model.network(), model.feeds, model.answers(), ["reference", "onnxruntime", "onnx"])
+
+
+def conv1d(x, outputs, size=3, **options):
+    weights = floats(size, x.shape[2], outputs) / np.float32(size * x.shape[2] ** 0.5)
+    return tf.nn.convolution(x, weights, **{"padding": "SAME"} | options) + floats(outputs)
+
+
+SEQUENCE_STEPS = {
+    "conv": conv1d,
+    "causal": lambda x, n: conv1d(tf.pad(x, [[0, 0], [4, 0], [0, 0]]), n, padding="VALID", dilations=2),
+    "gated": lambda x, n: tf.tanh(conv1d(x, n, dilations=2)) * tf.sigmoid(conv1d(x, n, 5, dilations=2)),
+    "residual": lambda x, n: tf.nn.relu(x + conv1d(x, x.shape[2], 1)),
+    "tapped": lambda x, n: tf.nn.relu(y := conv1d(x, n)) + y,
+    "excite": lambda x, n: x * tf.sigmoid(conv1d(tf.reduce_mean(x, 1, keepdims=True), x.shape[2], 1)),
+    "weighed": lambda x, n: x * conv1d(x, 1),
+    "affine": lambda x, n: x * floats(1, 1, x.shape[2]) - floats(x.shape[2], seed=1),
+    "pool": lambda x, n: tf.nn.max_pool2d(x[:, :, None], [2, 1], [2, 1], "SAME")[:, :, 0],
+    "concat": lambda x, n: tf.concat([conv1d(x, n), x], 2),
+    "appended": lambda x, n: tf.concat([x, x], 1),
+    "widened": lambda x, n: tf.pad(x, [[0, 0], [0, 1], [0, n]]),
+    "softmax": lambda x, n: tf.nn.softmax(x),
+}
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(st.tuples(st.sampled_from(sorted(SEQUENCE_STEPS)), CHANNELS), min_size=1, max_size=4),
+    st.tuples(st.integers(1, 2), st.integers(1, 9), CHANNELS),
+    CHANNELS,
+    st.integers(0, 2),
+)
+def test_random_cnns_over_sequences(steps, shape, channels, unknown_axes):
+    def build(x):
+        x = conv1d(x, channels)
+        for name, count in steps:
+            x = SEQUENCE_STEPS[name](x, count)
+        return x, conv1d(x, 4, 1)
+
+    model = Model(build, floats(*shape), symbolic=lambda place, axis: axis < unknown_axes)
+    assert_routes(model.network(), model.feeds, model.answers(), ["onnxruntime", "onnx"])
 
 
 @settings(max_examples=80)

@@ -4,6 +4,7 @@ import tensorflow as tf
 
 from tests.oracle import Model, check, dataflow_control, floats
 from tests.routes import assert_same, exported
+from tfgraph_import import RunError
 from tfgraph_import.graph.interpreter import interpret
 from tfgraph_import.passes import optimized
 
@@ -77,8 +78,8 @@ def peephole_lstm(x, h, c):
     return tf.tanh(c) * tf.sigmoid(o), c
 
 
-def top_level_ops(build, *arrays):
-    model = Model(build, *arrays, symbolic=only_time_and_batch)
+def top_level_ops(build, *arrays, symbolic=only_time_and_batch):
+    model = Model(build, *arrays, symbolic=symbolic)
     network = model.network()
     for actual, expected in zip(interpret(optimized(network.program).graph, arrays), model.answers().values()):
         assert_same(actual, expected)
@@ -136,6 +137,83 @@ def test_an_empty_sequence_leaves_the_state_as_it_was():
 def test_near_misses_stay_loops(build):
     check(build, SEQUENCE, symbolic=(False, only_time_and_batch))
     assert "Loop" in top_level_ops(build, SEQUENCE)
+
+
+def masked(cell, states, skipped_output, second_mask=lambda mask: mask):
+    """As Keras writes it. `skipped_output` is "zeros", "state", or "previous" for a variable of its own."""
+
+    def build(x, masks):
+        def body(time, outputs, previous, *state):
+            mask, new = rows.read(time)[:, None], cell(inputs.read(time), *state)
+            skipped = {"zeros": zeros, "state": state[0], "previous": previous}[skipped_output]
+            output = tf.where(mask, new[0], skipped)
+            kept = [tf.where(each, a, b) for each, a, b in zip([mask, second_mask(mask), mask], new, state)]
+            return time + 1, outputs.write(time, output), output if skipped is previous else previous, *kept
+
+        steps, zeros = tf.shape(x)[0], tf.zeros([tf.shape(x)[1], UNITS])
+        rows = tf.TensorArray(tf.bool, steps, element_shape=[None]).unstack(masks)
+        inputs = tf.TensorArray(x.dtype, steps, element_shape=[None, 4]).unstack(x)
+        first = [0, tf.TensorArray(x.dtype, steps, element_shape=[None, UNITS]), zeros - 1, *[zeros + 0.2] * states]
+        _, outputs, *lasts = tf.while_loop(lambda time, *_: time < steps, body, first)
+        return outputs.stack(), *lasts
+
+    return build
+
+
+MASKS = np.array([[1, 0, 0], [0, 0, 1], [1, 0, 1], [1, 0, 0], [0, 0, 1]], bool)
+MASKED_SEQUENCE = np.where(MASKS[..., None], floats(5, 3, 4), np.float32("nan"))
+
+
+@pytest.mark.parametrize("skipped_output", ["zeros", "state", "previous"])
+@pytest.mark.parametrize(("cell", "states"), [(joined_lstm, 2), (reset_after_gru, 1)])
+def test_masked_steps_need_no_loop(cell, states, skipped_output):
+    build = masked(cell, states, skipped_output)
+    others = [(floats(2, 1, 4), np.zeros((2, 1), bool)), (floats(3, 0, 4), np.zeros((3, 0), bool))]
+    check(build, MASKED_SEQUENCE, MASKS, also=others, symbolic=(False, only_time_and_batch))
+    assert "Loop" not in top_level_ops(build, MASKED_SEQUENCE, MASKS, symbolic=False)
+
+
+def test_states_with_different_masks_stay_in_a_loop():
+    build = masked(joined_lstm, 2, "zeros", tf.logical_not)
+    check(build, floats(5, 3, 4), MASKS)
+    assert "Loop" in top_level_ops(build, floats(5, 3, 4), MASKS, symbolic=False)
+
+
+def test_sequences_of_given_lengths_need_no_loop():
+    def build(x, lengths):
+        """As dynamic_rnn writes it, with two cells."""
+        steps, zeros = tf.shape(x)[0], tf.zeros([tf.shape(x)[1], UNITS])
+        inputs = tf.TensorArray(x.dtype, steps, element_shape=[None, 4]).unstack(x)
+
+        def body(time, outputs, top, h, c):
+            lower = joined_lstm(inputs.read(time), h, c)
+            new = [*gru(lower[0], top), *lower]
+            output, *state = (
+                tf.compat.v1.where(time >= lengths, a, b) for a, b in zip([zeros, top, h, c], [new[0], *new])
+            )
+            return time + 1, outputs.write(time, output), *state
+
+        bound = tf.minimum(steps, tf.maximum(1, tf.reduce_max(lengths)))
+        first = [0, tf.TensorArray(x.dtype, steps, element_shape=[None, UNITS]), zeros, zeros + 0.1, zeros - 0.1]
+        _, outputs, *lasts = tf.while_loop(lambda time, *_: time < bound, body, first)
+        return outputs.stack(), *lasts
+
+    arrays = floats(5, 3, 4), np.int32([4, 0, 2])
+    check(build, *arrays, also=[(floats(2, 1, 4), np.int32([7]))], symbolic=(False, only_time_and_batch))
+    assert "Loop" not in top_level_ops(build, *arrays)
+
+
+def test_a_check_that_leaves_a_loop_fails_only_if_the_loop_runs():
+    def build(x, count):
+        def body(i, y):
+            with tf.control_dependencies([tf.debugging.Assert(x[0] > 0, ["negative"])]):
+                return i + 1, y + 1
+
+        return tf.while_loop(lambda i, y: i < count, body, [0, x])
+
+    network = check(build, np.float32([1]), np.int32(2), also=[(np.float32([-1]), np.int32(0))])
+    with pytest.raises(RunError, match="assertion"):
+        network.run({"x0": np.float32([-1]), "x1": np.int32(1)}, "onnxruntime")
 
 
 def test_a_list_written_in_order_becomes_a_stacked_output():

@@ -1,8 +1,8 @@
 """Layers that no front end makes: the passes put them in place of longer forms, as ONNX has a kernel for each."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,11 +12,14 @@ from tfgraph_import.graph.lowering import Wire, Writer, channels_first
 from tfgraph_import.graph.types import Array, Ints, TensorType
 from tfgraph_import.layers.error_function import erf
 
+_Operand = TypeVar("_Operand")
+
 
 class Activation(Layer):
-    """`op` is "gelu", "gelu_tanh", "swish", "hard_sigmoid" (alpha * x + beta, clipped to 0 and 1), or "gate".
+    """`op` is "gelu", "gelu_tanh", "swish", "hard_sigmoid" (alpha * x + beta, clipped to 0 and 1), or a gate.
 
-    A gate is a sigmoid that only scales other values, so that an absolute error of 1e-7 does no harm.
+    A "mish_gate" is the tanh of a softplus.
+    A "gate" is a sigmoid that only scales other values, so that an absolute error of 1e-7 does no harm.
     """
 
     kind = "activation"
@@ -33,6 +36,8 @@ class Activation(Layer):
             return np.clip(self.alpha * x + self.beta, 0, 1)
         if self.op in ("swish", "gate"):
             return (x if self.op == "swish" else 1) / (1 + np.exp(-x))
+        if self.op == "mish_gate":
+            return np.tanh(np.logaddexp(x, 0))
         if self.op == "gelu":
             return x / 2 * (1 + erf(x * math.sqrt(0.5)))
         return x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
@@ -40,6 +45,11 @@ class Activation(Layer):
     def lower(self, w: Writer, x: Wire) -> Wire:
         if self.op == "hard_sigmoid":
             return w.op("HardSigmoid", x, alpha=self.alpha, beta=self.beta)
+        if self.op == "mish_gate":
+            # No logarithm, which ONNX Runtime takes one element at a time. From 20 on, the result rounds to 1.
+            power = w.op("Exp", w.op("Min", x, 20))
+            grown = power * (power + 2)
+            return grown / (grown + 2)
         if self.op == "gate":
             return w.op("Sigmoid", x)
         if self.op == "swish":
@@ -58,7 +68,8 @@ class PRelu(Layer):
         return np.where(x < 0, x * slope, x)
 
     def lower(self, w: Writer, x: Wire, slope: Wire) -> Wire:
-        return w.op("PRelu", x, slope)
+        # These four operators take a fifth of the time of ONNX Runtime's one.
+        return w.op("Relu", x) + w.op("Min", x, 0) * slope if w.for_runtime else w.op("PRelu", x, slope)
 
 
 class Normalize(Layer):
@@ -110,7 +121,7 @@ class Recurrent(Layer):
     """An LSTM or a GRU as ONNX defines them, over [time, batch, features]. Gives every step, then each last state.
 
     Weights are [inputs, gates * units]; the gates are in the order i, o, f, c or z, r, h. `bias` has two rows, for the
-    input and for the state.
+    input and for the state. After the first states may come each sequence's length; its steps past that mean nothing.
     """
 
     kind = "recurrent"
@@ -118,17 +129,25 @@ class Recurrent(Layer):
     activations: tuple[str, ...]
     reset_after: bool = False
 
-    def infer(self, x: Value, weights: Value, recurrent: Value, bias: Value, *state: Value) -> list[TensorType]:
+    def _parted(self, rest: Sequence[_Operand]) -> tuple[Sequence[_Operand], _Operand | None]:
+        """The first states, and the lengths."""
+        count = 1 + (self.op == "LSTM")
+        return rest[:count], next(iter(rest[count:]), None)
+
+    def infer(self, x: Value, weights: Value, recurrent: Value, bias: Value, *rest: Value) -> list[TensorType]:
+        state, _ = self._parted(rest)
         return [x.type.with_shape((x.shape[0], *state[0].shape)), *(each.type for each in state)]
 
-    def compute(self, x: Array, weights: Array, recurrent: Array, bias: Array, h: Array, *cell: Array) -> list[Array]:
+    def compute(self, x: Array, weights: Array, recurrent: Array, bias: Array, *rest: Array) -> list[Array]:
+        (h, *cell), lengths = self._parted(rest)
+        lasts = [h, *cell]
         gate, candidate, *output = (_GATES[name] for name in self.activations)
         steps = np.empty((len(x), *h.shape), x.dtype)
         for time, driven in enumerate(x @ weights + bias[0]):
             fed_back = h @ recurrent + bias[1]
             if cell:
                 i, o, f, c = np.split(driven + fed_back, 4, 1)
-                cell = (gate(f) * cell[0] + gate(i) * candidate(c),)
+                cell = [gate(f) * cell[0] + gate(i) * candidate(c)]
                 h = gate(o) * output[0](cell[0])
             else:
                 last = slice(2 * h.shape[1], None)
@@ -136,9 +155,12 @@ class Recurrent(Layer):
                 reset = r * fed_back[:, last] if self.reset_after else (r * h) @ recurrent[:, last] + bias[1, last]
                 h = z * h + (1 - z) * candidate(driven[:, last] + reset)
             steps[time] = h
-        return [steps, h, *cell]
+            going = lengths is None or time < lengths[:, None]
+            lasts = [np.where(going, new, old) for new, old in zip([h, *cell], lasts)]
+        return [steps, *lasts]
 
-    def lower(self, w: Writer, x: Wire, weights: Wire, recurrent: Wire, bias: Wire, *state: Wire) -> list[Wire]:
+    def lower(self, w: Writer, x: Wire, weights: Wire, recurrent: Wire, bias: Wire, *rest: Wire) -> list[Wire]:
+        state, lengths = self._parted(rest)
         assert weights.constant is not None and recurrent.constant is not None and bias.constant is not None
         (time, batch, _), units = x.shape, state[0].shape[1]
         # ONNX Runtime aborts the process on an empty sequence or batch, so give it a row of zeros to work on.
@@ -154,7 +176,7 @@ class Recurrent(Layer):
                 held,
                 *(each.T[None] for each in (weights.constant, recurrent.constant)),
                 bias.constant.reshape(1, -1),
-                None,
+                lengths and w.op("Max", w.op("Pad", lengths, [0, more_batch]), 1),
                 *(w.op("Unsqueeze", each, [0]) for each in firsts),
             ],
             1 + len(state),
@@ -166,6 +188,7 @@ class Recurrent(Layer):
         if (more_time, more_batch) != (0, 0):
             steps = w.op("Slice", steps, [0, 0], [time, batch])
             lasts = [w.op("Slice", each, [0], [batch]) for each in lasts]
-        if more_time != 0:
-            lasts = [w.where(w.size(time) > 0, last, first) for last, first in zip(lasts, state)]
+        if lengths or more_time != 0:
+            ran = (w.op("Unsqueeze", lengths, [1]) if lengths else w.size(time)) > 0
+            lasts = [w.where(ran, last, first) for last, first in zip(lasts, state)]
         return [steps, *lasts]

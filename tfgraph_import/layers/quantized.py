@@ -237,7 +237,9 @@ class QuantizedReduction(Quantized):
         if w.for_runtime and x.rank == 4 and (isinstance(self.layer, Pool) or self.layer == Reduce("mean", (1, 2))):
             # ONNX Runtime finds its integer pools only in this form, and then cancels the transposes.
             x = Wire(w, w.stored(x, channels_first(4)).slot, x.dtype, x.type, None, channels_first(4))
-        real = emit_dequantize(w, x, own.replace(scales=(own.scales[0] * self.beta,)))
+        # ONNX Runtime's integer softmax is slower than its float one.
+        fusable = not (w.for_runtime and isinstance(self.layer, Softmax))
+        real = emit_dequantize(w, x, own.replace(scales=(own.scales[0] * self.beta,)), fusable)
         if self.layer:
             return self.lower_like(w, self.layer, real)
         length = w.op("Max", w.op("ReduceL2", real, [-1]), own.scales[0])

@@ -10,6 +10,7 @@ import numpy as np
 
 from tfgraph_import.graph import dims
 from tfgraph_import.graph.builder import apply, constant
+from tfgraph_import.graph.dims import Shape
 from tfgraph_import.graph.graph import Graph, Layer, Node, Value
 from tfgraph_import.graph.replay import Lookup, Rule
 from tfgraph_import.graph.types import FLOAT32, Array
@@ -22,13 +23,14 @@ from tfgraph_import.layers.operands import as_value, static_size
 from tfgraph_import.layers.pad import Pad
 from tfgraph_import.layers.pool import Pool
 from tfgraph_import.layers.reduce import Reduce
-from tfgraph_import.layers.shape import Concat, broadcast, concat, reshape, transpose
+from tfgraph_import.layers.shape import Concat, Reshape, broadcast, concat, expand_dims, reshape, squeeze, transpose
 from tfgraph_import.layers.unary import Clip, LeakyRelu, Unary, unary
 from tfgraph_import.layers.window import Window
 from tfgraph_import.passes import winograd
 from tfgraph_import.passes.matching import Uses, layer_of, operands
 
 _POINTWISE = Window((1, 1), (1, 1), (1, 1), ((0, 0), (0, 0)))
+_WIDE_WINDOW = 4
 _ZERO, _ONE = constant(0, FLOAT32), constant(1, FLOAT32)
 _PLAIN_ACTIVATIONS = {"relu": "Relu", "tanh": "Tanh", "gate": "Sigmoid"}
 _KEEPS_FINITE = ("relu", "tanh", "sigmoid", "elu", "abs", "neg", "add", "sub", "mul", "maximum", "minimum")
@@ -39,8 +41,36 @@ def rewrite(graph: Graph, block: int) -> Rule:
     return _Blocking(Uses(graph), block).rule
 
 
+def _row_behind(x: Value) -> Value | None:
+    """The image of one row that a sequence was made from."""
+    inputs = operands(x, "reshape") if x.rank == 3 else ()
+    return inputs[0] if inputs and inputs[0].shape == (x.shape[0], 1, *x.shape[1:]) else None
+
+
 def _blocked(x: Value) -> Value | None:
-    return next(iter(operands(x, "unblock")), None)
+    return next(iter(operands(_row_behind(x) or x, "unblock")), None)
+
+
+def _on_rows(layer: Layer, inputs: list[Value]) -> tuple[Layer, list[Value]] | None:
+    """A layer between 1-D convolutions, restated for images."""
+    rows = [_row_behind(x) or (expand_dims(x, 1) if x.rank == 3 else x) for x in inputs]
+    if isinstance(layer, Pad) and (paddings := inputs[1].constant) is not None:
+        return layer, [rows[0], constant(np.insert(paddings, 1, 0, 0)), *inputs[2:]]
+    if isinstance(layer, Concat) and layer.axis == 2:
+        return layer.replace(axis=3), rows
+    return (layer, rows) if layer.elementwise else None
+
+
+def _respaced(x: Value, shape: Shape) -> Value | None:
+    """A reshape that keeps the batch and the channels."""
+    held, spatial = _blocked(x), (1, *shape[1:-1])[-2:]
+    if not held or (shape[0], shape[-1], dims.product(spatial)) != (
+        x.shape[0],
+        x.shape[-1],
+        dims.product(x.shape[1:-1]),
+    ):
+        return None
+    return reshape(held, (*held.shape[:2], *spatial))
 
 
 def _fused_activation(layer: Layer, constants: list[Value]) -> Settings:
@@ -71,20 +101,27 @@ class _Blocking:
         self.converted: dict[Value, Value] = {}
 
     def rule(self, node: Node, lookup: Lookup) -> list[Value] | None:
-        if len(node.outputs) != 1 or (y := node.outputs[0]).dtype != FLOAT32 or y.rank != 4 or 0 in y.shape:
+        if len(node.outputs) != 1 or (y := node.outputs[0]).dtype != FLOAT32 or y.rank not in (3, 4) or 0 in y.shape:
             return None
-        inputs = [lookup(x) for x in node.inputs]
-        if not isinstance(y.shape[3], int):
+        layer, inputs = node.layer, [lookup(x) for x in node.inputs]
+        if not isinstance(channels := y.shape[-1], int):
             return None
-        if not isinstance(node.layer, Conv) and not any(map(_blocked, inputs)):
+        if not any(map(_blocked, inputs)) and not isinstance(layer, Conv):
             return None
-        result = self._layer(node.layer, inputs, y.shape[3])
+        if isinstance(layer, Reshape):
+            result = _respaced(inputs[0], layer.infer(*inputs).shape)
+        else:
+            restated = _on_rows(layer, inputs) if y.rank == 3 else (layer, inputs)
+            result = restated and self._layer(*restated, channels)
         if result is None:
             return None
-        conv = layer_of(result, BlockedConv)
-        if conv and not conv.activation and self.uses.only_user(y):
+        conv, is_new = layer_of(result, BlockedConv), result not in map(_blocked, inputs)
+        if conv and not conv.activation and self.uses.only_user(y) and (is_new or result in self.open):
             self.open.add(result)
-        return [apply(Unblock(y.shape[3]), result)]
+        else:
+            self.open.discard(result)
+        image = apply(Unblock(channels), result)
+        return [squeeze(image, [1]) if y.rank == 3 else image]
 
     def _layer(self, layer: Layer, inputs: list[Value], channels: int) -> Value | None:
         if isinstance(layer, Conv):
@@ -106,7 +143,7 @@ class _Blocking:
         if isinstance(layer, PRelu) and (slopes := self._per_channel(rest[0], channels)) is not None:
             return self._prelu(x, slopes)
         if isinstance(layer, Pool) and layer.window.onnx_attributes(x.shape[2:]).keys() & {"pads", "auto_pad"}:
-            return apply(BlockedPool(layer), x)
+            return _pool(layer, x)
         if layer == Reduce("mean", (1, 2)) and all(dims.differ(size, 0) for size in x.shape[2:]):
             return _mean(x)
         if isinstance(layer, Normalize) and layer.axes == (1, 2):
@@ -229,6 +266,17 @@ class _Blocking:
         split = reshape(x, [x.shape[0], x.shape[1] // self.block, *x.shape[2:], self.block])
         padded = apply(layer, split, constant([batch, blocks, rows, columns, [0, 0]]), *fill)
         return reshape(padded, [padded.shape[0], padded.shape[1] * self.block, *padded.shape[2:4]])
+
+
+def _pool(layer: Pool, x: Value) -> Value:
+    """The largest in a wide window is the largest of each row's."""
+    window = layer.window
+    pads: Any = window.pads(x.shape[2:])
+    if layer.op == "max" and min(window.size) >= _WIDE_WINDOW and max(window.strides) == 1:
+        across = Window((1, window.size[1]), (1, 1), window.dilations, ((0, 0), pads[1]))
+        down = Window((window.size[0], 1), (1, 1), window.dilations, (pads[0], (0, 0)))
+        return apply(BlockedPool(layer.replace(window=down)), apply(BlockedPool(layer.replace(window=across)), x))
+    return apply(BlockedPool(layer), x)
 
 
 def _mean(x: Value) -> Value:

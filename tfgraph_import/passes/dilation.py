@@ -21,6 +21,7 @@ from tfgraph_import.layers.shape import Reshape, Transpose, expand_dims, squeeze
 from tfgraph_import.layers.slicing import Slice
 from tfgraph_import.passes.matching import Replacement, Uses, layer_of, operands, replacing
 
+_LONGEST_CHAIN = 16
 _Step = Callable[[Lookup, Value], Value]
 
 
@@ -28,11 +29,21 @@ def rewrite(graph: Graph) -> Rule | None:
     uses = Uses(graph)
     replacements: dict[Value, Replacement] = {}
     for node in graph.nodes:
-        if node.layer == BatchBlocks(to_batch=True) and node.inputs[1].constant is not None:
-            chain = _Chain(node)
-            if end := chain.follow(uses):
+        if node.layer == BatchBlocks(to_batch=False) and (path := _path_to(node)):
+            chain = _Chain(path[0])
+            if end := chain.follow(path[1:-1], node, uses):
                 replacements[end] = chain.build
     return replacing(replacements)
+
+
+def _path_to(last: Node) -> list[Node]:
+    """The nodes from the nearest SpaceToBatch. They are found backward, since gated convolutions share that one."""
+    path = [last]
+    while len(path) < _LONGEST_CHAIN and (node := next((x.node for x in path[0].inputs if x.node), None)):
+        path.insert(0, node)
+        if node.layer == BatchBlocks(to_batch=True):
+            return path if node.inputs[1].constant is not None else []
+    return []
 
 
 class _Chain:
@@ -48,19 +59,19 @@ class _Chain:
         self.spatial: list[int | None] = []
         """What `axes` were under the convolution's window."""
 
-    def follow(self, uses: Uses) -> Value | None:
+    def follow(self, between: list[Node], last: Node, uses: Uses) -> Value | None:
         """The value that the chain can replace."""
         value = self.first
-        while (node := uses.only_user(value)) and len(node.outputs) == 1:
-            if node.layer == BatchBlocks(to_batch=False):
-                undoes = self.axes == list(self.rates) and _rates(node) == list(self.rates.values())
-                return self._absorb_margins(node.outputs[0], uses) if undoes and self.conv else None
+        for node in between:
             step = self._step(node, value)
             if step is None or self.axes[0] != 0:
                 return None
             self.steps.append(step)
             value = node.outputs[0]
-        return None
+            if self.conv and not uses.only_user(value):
+                return None
+        undoes = value is last.inputs[0] and self.axes == list(self.rates) and _rates(last) == [*self.rates.values()]
+        return self._absorb_margins(last.outputs[0], uses) if undoes and self.conv else None
 
     def build(self, lookup: Lookup) -> Value:
         x = lookup(self.source)
@@ -76,7 +87,7 @@ class _Chain:
         if isinstance(layer, Transpose):
             self.axes = [self.axes[axis] for axis in layer.order]
             return lambda lookup, x: transpose(x, layer.order)
-        if isinstance(layer, Reshape):
+        if isinstance(layer, Reshape) and x is node.inputs[0]:
             return self._unit_axis_step(x.shape, node.outputs[0].shape)
         if isinstance(layer, Conv) and not self.conv and x not in node.inputs[1:]:
             return self._conv_step(layer, node)

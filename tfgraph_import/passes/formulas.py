@@ -1,4 +1,4 @@
-"""Finds GELU, swish, hard sigmoid, PReLU, and layer and instance norm by what they compute."""
+"""Finds GELU, swish, mish, hard sigmoid, PReLU, and layer and instance norm by what they compute."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -52,6 +52,8 @@ def _shared(value: Value, uses: Uses) -> list[Value]:
 def _activation(f: Value, uses: Uses) -> Found:
     argument, whole, name = _ACTIVATIONS[op_of(f)]
     (inner,) = operands(f, op_of(f))
+    if op_of(f) == "tanh" and (softened := _softplus_argument(inner)):
+        yield f, _applied(Activation("mish_gate"), softened)
     for x in _shared(inner, uses):
         expander = Expander({x: "x", f: "f"})
         if matches(expander.attempt(inner), argument):
@@ -60,6 +62,13 @@ def _activation(f: Value, uses: Uses) -> Found:
                     yield y, _applied(Activation(name), x)
     if name == "swish" and _only_scales(f, uses):
         yield f, _applied(Activation("gate"), inner)
+
+
+def _softplus_argument(value: Value) -> Value | None:
+    """TensorFlow Lite's converter writes it as log(exp(x) + 1)."""
+    if (inputs := operands(value, "log")) and (found := with_constant(inputs[0], "add")) and found[1].ndim == 0:
+        return next(iter(operands(found[0], "exp")), None) if found[1] == 1 else None
+    return next(iter(operands(value, "softplus")), None)
 
 
 def _only_scales(value: Value, uses: Uses, depth: int = 3) -> bool:

@@ -2,11 +2,12 @@
 
 from functools import reduce
 
-from tfgraph_import.graph.builder import constant, current
+from tfgraph_import.graph.builder import apply_all, constant, current
 from tfgraph_import.graph.graph import Graph, Node, Value
 from tfgraph_import.graph.replay import Lookup, Rule, replay
 from tfgraph_import.graph.types import INT64
 from tfgraph_import.layers.binary import maximum, minimum, select
+from tfgraph_import.layers.checks import Check
 from tfgraph_import.layers.control import FOREVER, If, While, cond, loop
 from tfgraph_import.layers.lists import ListAppend, ListGet, ListReserve, ListSet, list_from_tensor
 from tfgraph_import.layers.operands import as_value
@@ -96,15 +97,17 @@ class _Loop:
         fixed, nodes = set(captured), []
         for node in self.body.nodes:
             layer = node.layer
-            safe = layer.kind in _CANNOT_FAIL or (layer.kind == "binary" and node.inputs[0].dtype.kind == "f")
-            movable = safe or (runs and not layer.random and not layer.subgraphs)
+            safe = layer.kind in _CANNOT_FAIL or (layer.kind == "binary" and node.outputs[0].dtype.kind in "fb")
+            movable = safe or isinstance(layer, Check) or (runs and not layer.random and not layer.subgraphs)
             if movable and all(x.scope is None or x in fixed for x in node.inputs):
                 nodes.append(node)
                 fixed.update(node.outputs)
         outputs = [x for node in nodes for x in node.outputs]
-        self.outside.update(
-            zip(outputs, replay(Graph(list(captured), nodes, outputs), list(captured.values()), rewrite))
-        )
+        checks = [node for node in nodes if isinstance(node.layer, Check) and not runs]
+        fixed_part = Graph(list(captured), [node for node in nodes if node.outputs or runs], outputs)
+        self.outside.update(zip(outputs, replay(fixed_part, list(captured.values()), rewrite)))
+        for node in checks:
+            apply_all(node.layer, ~(self.start & (self.limit > 0)) | self.outside.get(node.inputs[0], node.inputs[0]))
         moved = set(map(id, nodes))
         self.nodes = [node for node in self.body.nodes if id(node) not in moved]
 

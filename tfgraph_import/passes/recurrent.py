@@ -15,6 +15,7 @@ from tfgraph_import.layers.fused import Recurrent
 from tfgraph_import.layers.shape import Concat, Split
 from tfgraph_import.layers.slicing import Gather, Slice
 from tfgraph_import.passes.algebra import NoMatch, op_of
+from tfgraph_import.passes.masks import Mask, choices
 from tfgraph_import.passes.matching import flattened, layer_of, operands, with_constant
 
 Affine = dict[Value | None, Array]
@@ -41,55 +42,90 @@ def rewrite(graph: Graph) -> Rule:
             return None
         if any(x.dtype != FLOAT32 or x.rank != 2 or not isinstance(x.shape[1], int) for x in states):
             return None
-        return _unstacked(layer, [lookup(x) for x in node.inputs])
+        try:
+            return _Unstacking(layer, [lookup(x) for x in node.inputs]).results()
+        except NoMatch:
+            return None
 
     return rule
 
 
-def _unstacked(loop: While, inputs: list[Value]) -> list[Value] | None:
+class _Unstacking:
     """One loop may hold several cells, each reading the one before. Each becomes a layer over the whole sequence."""
-    body = loop.body
-    outer = dict(zip(body.inputs[2:], inputs[2:]))
-    variables = body.inputs[2 : 2 + loop.carried]
-    updates = dict(zip(variables, body.outputs[1:]))
-    sequences = {
-        node.outputs[0]: outer[node.inputs[0]]
-        for node in body.nodes
-        if isinstance(node.layer, Gather) and node.layer.axis == 0 and node.inputs[1] is body.inputs[0]
-        if node.inputs[0] in body.inputs[2 + loop.carried :] and inputs[0].dims() == [outer[node.inputs[0]].shape[0]]
-    }
-    """For values of the body, the tensors that hold them for every step."""
-    cells = [cell for h, update in updates.items() for cell in _gru(h, update)] + list(_lstm(updates))
-    finals: dict[Value, Value] = {}
-    for cell in cells * len(cells):
-        if finals.keys().isdisjoint(cell.states) and (results := _applied(cell, sequences, outer)):
-            sequences[updates[cell.states[0]]] = results[0]
-            finals.update(zip(cell.states, results[1:]))
-    stacked = body.outputs[1 + loop.carried :]
-    if len(finals) < len(variables) or not sequences.keys() >= set(stacked):
-        return None
-    return [finals[x] for x in variables] + [sequences[x] for x in stacked]
 
+    def __init__(self, loop: While, inputs: list[Value]) -> None:
+        body, count = loop.body, inputs[0]
+        self.outer = dict(zip(body.inputs[2:], inputs[2:]))
+        self.variables, self.stacked = body.inputs[2 : 2 + loop.carried], body.outputs[1 + loop.carried :]
+        self.updates = dict(zip(self.variables, body.outputs[1:]))
+        fixed = {x: outside for x, outside in self.outer.items() if x not in self.updates}
+        rows = {
+            node.outputs[0]: fixed[node.inputs[0]]
+            for node in body.nodes
+            if isinstance(node.layer, Gather) and node.layer.axis == 0 and node.inputs[1] is body.inputs[0]
+            if node.inputs[0] in fixed
+        }
+        self.sequences = {row: x for row, x in rows.items() if count.dims() == [x.shape[0]]}
+        """For values of the body, the tensors that hold them for every step."""
+        self.finals: dict[Value, Value] = {}
+        self.mask: Mask | None = None
+        ways = [way for x, update in self.updates.items() for way in choices(update) if way.old is x]
+        if len(ways) == len(self.variables) and len({way[:2] for way in ways}) == 1:
+            self.mask = Mask(ways[0], self.outer[ways[0].old].shape[0], count, body.inputs[0], fixed, rows)
+            self.sequences = {row: self.mask.packed(x) for row, x in rows.items() if x.dtype == FLOAT32 and x.rank == 3}
+        self.news = {way.old: way.new for way in ways} if self.mask else self.updates
+        """What each variable becomes in a step that counts."""
 
-def _applied(cell: _Cell, sequences: dict[Value, Value], outer: dict[Value, Value]) -> list[Value] | None:
-    h = cell.states[0]
-    driven = {x for gate in cell.gates for x in gate if x is not None and x is not h}
-    if len(driven) != 1 or (step := driven.pop()) not in sequences:
-        return None
-    x, firsts = sequences[step], [outer[state] for state in cell.states]
-    units, features = h.shape[1], step.shape[1]
-    if not isinstance(units, int) or not isinstance(features, int) or 0 in (*x.shape, units):
-        return None
-    if any(first.shape != (x.shape[1], units) for first in firsts):
-        return None
+    def results(self) -> list[Value]:
+        cells = [cell for h, new in self.news.items() for cell in _gru(h, new)] + list(_lstm(self.news))
+        for cell in cells * len(cells):
+            if self.finals.keys().isdisjoint(cell.states) and (results := self._applied(cell)):
+                self.sequences[self.news[cell.states[0]]] = results[0]
+                self.finals.update(zip(cell.states, results[1:]))
+        if not self.finals:
+            raise NoMatch
+        return [self.finals.get(x) or self._held(x)[1] for x in self.variables] + list(map(self._steps, self.stacked))
 
-    def joined(key: Value | None, rows: int) -> Array:
-        parts = [np.broadcast_to(gate.get(key, 0), (rows, units)) for gate in cell.gates]
-        return np.concatenate(parts, 1, dtype=FLOAT32)
+    def _sequence(self, value: Value) -> Value:
+        if value not in self.sequences:
+            raise NoMatch
+        return self.sequences[value]
 
-    bias = np.concatenate([joined(None, 1), np.zeros((1, len(cell.gates) * units), FLOAT32)])
-    bias[1, -units:] = cell.state_bias
-    return apply_all(cell.layer, x, *map(constant, (joined(step, features), joined(h, units), bias)), *firsts)
+    def _held(self, variable: Value) -> tuple[Value, Value]:
+        if not self.mask:
+            raise NoMatch
+        return self.mask.held(self.outer[variable], self._sequence(self.news[variable]))
+
+    def _steps(self, value: Value) -> Value:
+        if not self.mask:
+            return self._sequence(value)
+        for way in filter(self.mask.decides, choices(value)):
+            if self.news.get(way.old) is way.new:
+                return self._held(way.old)[0]
+            if way.old not in self.updates and (fill := way.old if way.old.scope is None else self.outer.get(way.old)):
+                return self.mask.filled(fill, self._sequence(way.new))
+        raise NoMatch
+
+    def _applied(self, cell: _Cell) -> list[Value] | None:
+        h = cell.states[0]
+        driven = {x for gate in cell.gates for x in gate if x is not None and x is not h}
+        if len(driven) != 1 or (step := driven.pop()) not in self.sequences:
+            return None
+        x, firsts = self.sequences[step], [self.outer[state] for state in cell.states]
+        units, features = h.shape[1], step.shape[1]
+        if not isinstance(units, int) or not isinstance(features, int) or 0 in (*x.shape, units):
+            return None
+        if any(first.shape != (x.shape[1], units) for first in firsts):
+            return None
+
+        def joined(key: Value | None, rows: int) -> Array:
+            parts = [np.broadcast_to(gate.get(key, 0), (rows, units)) for gate in cell.gates]
+            return np.concatenate(parts, 1, dtype=FLOAT32)
+
+        bias = np.concatenate([joined(None, 1), np.zeros((1, len(cell.gates) * units), FLOAT32)])
+        bias[1, -units:] = cell.state_bias
+        weights = map(constant, (joined(step, features), joined(h, units), bias))
+        return apply_all(cell.layer, x, *weights, *firsts, *([self.mask.lengths] if self.mask else []))
 
 
 def _two(value: Value, op: str) -> Iterator[tuple[Value, Value]]:

@@ -130,4 +130,8 @@ def _explained(message: str) -> str:
     if not outer or not found:
         return message
     name, _, requirement = found[1].partition(CHECK_MARK)
-    return f"node {name!r}: {re.sub(r'__[0-9]+$', '', requirement) or found[2].strip()}"
+    cause = requirement or found[2].strip()
+    if size := re.search(r"Failed to allocate memory for requested buffer of size (\d+)", cause):
+        cause = f"there is not enough memory for a tensor of {int(size[1]):,} bytes"
+    name, cause = (re.sub(r"__[0-9]+$", "", text) for text in (name, cause))
+    return f"node {name!r}: {cause}"
