@@ -6,7 +6,7 @@ from tests.routes import assert_routes
 from tests.tflite.converted import MODES, convert, judge
 from tests.tflite.judge import RIGHT, verdict_on
 from tests.tflite.models import LiteRt, assert_matches
-from tfgraph_import import UnsupportedError, import_graph
+from tfgraph_import import UnsupportedError, import_graph, verify
 
 X = np.random.default_rng(0).standard_normal((3, 64), np.float32)
 
@@ -37,6 +37,8 @@ def test_flex_ops_go_to_the_tensorflow_converters():
     data = convert(traced(function), allow_flex=True)
     assert b"FlexCumprod" in data
     assert_routes(import_graph(data), {"x": X}, {"Identity": function(X).numpy()})
+    with pytest.raises(UnsupportedError, match="LiteRT has no kernel for Flex"):
+        verify(data)
 
 
 def test_flex_lists_pass_through_a_loop():

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tests.routes import ROUTES, exported
 from tests.tflite.case import Case
 from tests.tflite.models import Kind, LiteRt, Model, assert_matches, check
-from tfgraph_import import ModelError, UnsupportedError
+from tfgraph_import import ModelError, UnsupportedError, verify
 from tfgraph_import.backends.onnx import saturation
 from tfgraph_import.layers import fixed_point
 
@@ -54,6 +54,7 @@ def test_mediapipe_transposed_convolution(size, kernel, padding):
     )
     model.returning(model.op("Convolution2DTransposeBias", inputs, result, custom=struct.pack("<3i", padding, 2, 2)))
     assert_matches(model.network(), model.feeds, LiteRt(model.data(), "BUILTIN")(model.feeds))
+    assert verify(model.data())
 
 
 @pytest.mark.parametrize(("height", "width"), [(2, 2), (3, 3)])
@@ -66,6 +67,21 @@ def test_mediapipe_pooling_and_unpooling(height, width):
     restored = model.op("MaxUnpooling2D", [largest, places], model.tensor("float32", x.shape), custom=options)
     model.returning(restored)
     assert_matches(model.network(), model.feeds, LiteRt(model.data(), "BUILTIN")(model.feeds))
+
+
+def test_quantising_to_4_bits_saturates_at_4_bits():
+    model = Model()
+    narrow = model.op("QUANTIZE", [model.input(np.linspace(-20, 20, 12, dtype=np.float32))], Kind("int4", 1.0, 1))
+    check(model.returning(model.op("DEQUANTIZE", [narrow], "float32")))
+    assert verify(model.data())
+    with pytest.raises(UnsupportedError, match="4-bit result"):
+        model.returning(model.op("ADD", [narrow, narrow], Kind("int4", 1.0, 1))).network()
+
+
+def test_a_product_of_plain_8_bit_integers_has_32_bits():
+    model = Model()
+    a, b = (model.input(CASE.array(shape, "int8", -128, 127)) for shape in ([2, 3, 9], [9, 4]))
+    check(model.returning(model.op("BATCH_MATMUL", [a, b], "int32", adj_x=False)))
 
 
 def test_basic_lstm_kernel():

@@ -9,12 +9,12 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from tfgraph_import.errors import RunError
+from tfgraph_import.errors import RunError, UnsupportedError
 from tfgraph_import.formats.tflite import Operator, read_tflite
 from tfgraph_import.formats.tflite_tensors import tensor_dtype
 from tfgraph_import.frontends.request import Request
 from tfgraph_import.frontends.tflite.importer import Ends, converter_for
-from tfgraph_import.frontends.tflite.pruning import Pruner
+from tfgraph_import.frontends.tflite.pruning import Pruner, name_of
 from tfgraph_import.graph.program import Program
 from tfgraph_import.graph.types import Array, exactly
 from tfgraph_import.report.text import shortened
@@ -23,6 +23,7 @@ from tfgraph_import.verification.evidence import Origin
 
 HYBRID_SLACK = 0.05
 """With 8-bit weights and float inputs, LiteRT rounds the inputs to 8 bits, where we compute in float."""
+_ONLY_IN_XNNPACK = ("Convolution2DTransposeBias", "MaxPoolingWithArgmax2D", "MaxUnpooling2D")
 
 
 class LiteOracle:
@@ -38,21 +39,33 @@ class LiteOracle:
             place: exactly(value, tensor_dtype(tensors[place]), tensors[place].name)
             for place, value in ends.constants.items()
         }
-        self._content = self._pruned(data, operators)
+        if flex := next((operator for operator in operators if operator.op.startswith("Flex")), None):
+            raise UnsupportedError(
+                f"LiteRT has no kernel for {flex.op}, at {name_of(flex, tensors)!r}; verify the parts around it with "
+                "outputs= and inputs= (--outputs, --inputs), or the TensorFlow model that the file came from"
+            )
+        self._delegated = any(operator.op in _ONLY_IN_XNNPACK for operator in operators)
+        self.name += " with XNNPACK" * self._delegated
         self.outputs = {name: tensors[place].name for name, place in ends.outputs.items()}
         self._places = {tensor.name: place for place, tensor in enumerate(tensors)}
         self.origins = {name: Origin(name, "", {}) for name in self.outputs.values()}
         for operator in operators:
             made = (tensors[place].name for place in operator.outputs if place not in ends.inputs)
-            self.origins.update((name, self._origin(name, operator)) for name in made)
+            self.origins.update((name, self._origin(name, operator)) for name in made if self._readable(name, program))
+        self._content = self._pruned(data, operators)
+
+    def _readable(self, name: str, program: Program) -> bool:
+        """Python cannot read a 4-bit tensor, and XNNPACK takes only weights that are not outputs."""
+        is_weight = name in program.sources and program.sources[name].constant is not None
+        return self._ends.tensors[self._places[name]].type != "int4" and not (self._delegated and is_weight)
 
     def answers(self, calls: Sequence[Mapping[str, Array]], names: Collection[str]) -> list[dict[str, Array]]:
         answers: list[dict[str, Array]] = []
         try:
             interpreter = Interpreter(
                 model_content=self._content,
-                experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
-                experimental_preserve_all_tensors=True,
+                experimental_op_resolver_type=OpResolverType["BUILTIN" if self._delegated else "BUILTIN_REF"],
+                experimental_preserve_all_tensors=not self._delegated,
             )
             for feeds in calls:
                 arrays = self._pinned | {place: feeds[name] for name, place in self._inputs.items() if name in feeds}
@@ -96,7 +109,9 @@ class LiteOracle:
                 if (index != ends.subgraph or id(operator) in wanted) and _may_run(operator)
             ]
         main = model.subgraphs[0] = model.subgraphs[ends.subgraph]
-        main.inputs, main.outputs = [*self._inputs.values(), *self._pinned], list(dict.fromkeys(ends.outputs.values()))
+        # A delegate keeps only the outputs.
+        shown = [*ends.outputs.values(), *(self._places[name] for name in self.origins if self._delegated)]
+        main.inputs, main.outputs = [*self._inputs.values(), *self._pinned], list(dict.fromkeys(shown))
         for place in main.inputs:
             main.tensors[place].buffer = 0
         for buffer in model.buffers or ():

@@ -86,6 +86,9 @@ class Call:
             items = [self.variables.read(x) if isinstance(x, Variable) and x.tensor >= 0 else x for x in items]
         if any(isinstance(x, Variable) and x.tensor < 0 for x in items):
             raise ModelError("it takes tensors, and was given a resource")
+        narrow = any(self.tensors[index].type == "int4" for index in self.operator.outputs)
+        if narrow and converter.takes != "moves" and self.operator.op not in ("QUANTIZE", "DENSIFY"):
+            raise UnsupportedError("arithmetic with a 4-bit result is not supported")
         values = [x for x in items if isinstance(x, Value)]
         if converter.takes != "stored" and any(x.type.quantization for x in values):
             floats = any(kind_of(dtype) == "f" for dtype in (self.dtype, *(x.dtype for x in values)))

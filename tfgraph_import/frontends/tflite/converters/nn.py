@@ -10,6 +10,7 @@ from tfgraph_import.frontends.tflite.registry import builtin
 from tfgraph_import.graph import dims
 from tfgraph_import.graph.builder import apply
 from tfgraph_import.graph.graph import Value
+from tfgraph_import.graph.types import INT32
 from tfgraph_import.layers.binary import maximum
 from tfgraph_import.layers.checks import require, require_shape
 from tfgraph_import.layers.convolution import Conv, ConvTranspose
@@ -20,7 +21,7 @@ from tfgraph_import.layers.pool import Pool
 from tfgraph_import.layers.reduce import reduce, softmax
 from tfgraph_import.layers.shape import move_axis, reshape, transpose, vector
 from tfgraph_import.layers.slicing import slice_axes
-from tfgraph_import.layers.unary import unary
+from tfgraph_import.layers.unary import cast, unary
 from tfgraph_import.layers.window import Window, window
 from tfgraph_import.recipes.normalization import lrn
 from tfgraph_import.recipes.resize import resize
@@ -97,7 +98,10 @@ def fully_connected(
 
 @builtin("BATCH_MATMUL", takes="layer")
 def batch_matmul(a: Value, b: Value, *, adj_x: bool = False, adj_y: bool = False, call: Call) -> Value:
-    return call.apply(MatMul(), move_axis(a, -1, -2) if adj_x else a, move_axis(b, -1, -2) if adj_y else b)
+    a, b = move_axis(a, -1, -2) if adj_x else a, move_axis(b, -1, -2) if adj_y else b
+    if call.dtype == INT32 and not (a.type.quantization or b.type.quantization):
+        a, b = cast(a, INT32), cast(b, INT32)
+    return call.apply(MatMul(), a, b)
 
 
 @builtin("AVERAGE_POOL_2D", "MAX_POOL_2D", takes="layer")

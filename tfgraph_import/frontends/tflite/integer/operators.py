@@ -46,6 +46,11 @@ def to_floats(x: Value) -> Value:
 
 @builtin("QUANTIZE", takes="stored")
 def to_integers(x: Value, *, call: Call) -> Value:
+    y = _requantized(x, call)
+    return clip(y, -8, 7) if call.output.type == "int4" else y
+
+
+def _requantized(x: Value, call: Call) -> Value:
     if kind_of(x.dtype) == "f":
         return apply(Quantize(call.dtype, stored_quantization(call.output) or call.out.quantization), x)
     own = Encoding.of(x.dtype, stored_quantization(call.tensors[call.operator.inputs[0] or 0]))
