@@ -142,8 +142,10 @@ def test_the_question_mark_escape():
     assert read_model(in_attribute(r's: "a\?\\?"')).graph.node[0].attr["k"].s == b"a?\\?"
 
 
-@pytest.mark.parametrize("text", [b"\xef\xbb\xbf" + SAMPLE.encode(), SAMPLE.replace("\n", "\r\n").encode()])
-def test_a_byte_order_mark_and_windows_line_ends(text):
+@pytest.mark.parametrize(
+    "text", [b"\xef\xbb\xbf" + SAMPLE.encode(), *(SAMPLE.replace("\n", end).encode() for end in ("\r\n", "\r"))]
+)
+def test_a_byte_order_mark_and_other_line_ends(text):
     assert canonical(read_model(text).graph) == canonical(text_format.Parse(SAMPLE, GraphDef()))
 
 

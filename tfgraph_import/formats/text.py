@@ -23,6 +23,8 @@ _ROOT_FIELD = re.compile(rb"(?:%s)\b" % "|".join(_ROOTS).encode())
 
 def parse_text(text: bytes, payloads: Payloads) -> Any:
     text = text.removeprefix(codecs.BOM_UTF8)
+    if b"\n" not in text:  # With CR line ends, a comment would run on to the end of the file.
+        text = text.replace(b"\r", b"\n")
     if not _ROOT_FIELD.search(text) and (first := re.search(rb"(?m)^[ \t]*([^#\s].{0,40})", text)):
         start = first[1].strip().decode(errors="replace")
         raise FormatError(f"it is text, but not a TensorFlow graph: it has no nodes, and starts with {start!r}")
