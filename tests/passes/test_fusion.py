@@ -161,3 +161,17 @@ def test_near_misses_of_normalisation(build):
 
 def test_a_scale_along_other_axes_stays_outside_the_normalisation():
     assert onnx_ops(lambda x: by_squares(x, [3], floats(7, 1)), IMAGES)["Mul"] == 1
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda x: tf.sqrt(tf.math.unsorted_segment_sum(x * x, [1, 0], 2)),
+        lambda x: tf.sqrt(tf.math.unsorted_segment_prod(x * x, [1, 1], 2) + 1),
+        lambda x: (x - tf.cumsum(x, 3) / 4) * tf.math.rsqrt(tf.cumsum(x * x, 3) + 1),
+        lambda x: x * tf.math.rsqrt(tf.nn.avg_pool2d(x * x, 3, 1, "SAME") + 1),
+        lambda x: tf.nn.relu6(tf.tensor_scatter_nd_add(x, [[0]], x[:1])) / 6,
+    ],
+)
+def test_scatters_scans_and_pools_are_not_taken_for_arithmetic(build):
+    check(build, IMAGES)

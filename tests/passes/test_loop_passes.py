@@ -72,6 +72,15 @@ def linear_gru(x, h):
     return [z * (dense(x, UNITS, 4) + dense(r * h, UNITS, 5)) + (1 - z) * h]
 
 
+def relu6_gru(x, h):
+    z, r = (tf.nn.relu6(3 * dense(x, UNITS, seed) + dense(h, UNITS, seed + 1) + 3) / 6 for seed in (0, 2))
+    return [(1 - z) * h + z * tf.tanh(dense(x, UNITS, 4) + dense(r * h, UNITS, 5))]
+
+
+def simple(activation):
+    return lambda x, h: [activation(dense(x, UNITS, 0) + dense(h, UNITS, 1))]
+
+
 def peephole_lstm(x, h, c):
     i, g, f, o = tf.split(dense(tf.concat([x, h], 1), 4 * UNITS, 0), 4, 1)
     c = c * tf.sigmoid(f + c * floats(UNITS)) + tf.sigmoid(i) * tf.tanh(g)
@@ -88,7 +97,11 @@ def top_level_ops(build, *arrays, symbolic=only_time_and_batch):
 
 @pytest.mark.parametrize(
     ("cell", "op"),
-    [(joined_lstm, "LSTM"), (sliced_lstm, "LSTM"), (gru, "GRU"), (reset_after_gru, "GRU"), (linear_gru, "GRU")],
+    [
+        *((cell, "LSTM") for cell in (joined_lstm, sliced_lstm)),
+        *((cell, "GRU") for cell in (gru, reset_after_gru, linear_gru, relu6_gru)),
+        *((simple(activation), "RNN") for activation in (tf.tanh, tf.nn.relu, tf.sigmoid, tf.identity, hard_sigmoid)),
+    ],
 )
 def test_a_cell_in_a_loop_becomes_one_recurrent_node(cell, op):
     build = unrolled(cell, 1 + (op == "LSTM"))
@@ -165,7 +178,7 @@ MASKED_SEQUENCE = np.where(MASKS[..., None], floats(5, 3, 4), np.float32("nan"))
 
 
 @pytest.mark.parametrize("skipped_output", ["zeros", "state", "previous"])
-@pytest.mark.parametrize(("cell", "states"), [(joined_lstm, 2), (reset_after_gru, 1)])
+@pytest.mark.parametrize(("cell", "states"), [(joined_lstm, 2), (reset_after_gru, 1), (simple(tf.tanh), 1)])
 def test_masked_steps_need_no_loop(cell, states, skipped_output):
     build = masked(cell, states, skipped_output)
     others = [(floats(2, 1, 4), np.zeros((2, 1), bool)), (floats(3, 0, 4), np.zeros((3, 0), bool))]

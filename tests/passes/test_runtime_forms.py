@@ -73,3 +73,12 @@ def test_integer_convolutions_with_few_channels(data, dtype, padding):
 def test_only_a_narrow_convolution_is_restated(channels, restated):
     model = integer_convolution("uint8", (1, 32, 32, channels), (channels, 3, 3, channels), (1, 1), "SAME")
     assert (narrow.rewrite(model.network().program.graph) is not None) == restated
+
+
+@pytest.mark.parametrize("scale", [1e-7, 1e-4, 0.5, 300.0])
+def test_an_integer_mean_between_scales_far_apart(scale):
+    case = Case("MEAN", 0)
+    x = case.model.input(np.int8([-3, 3] * 18).reshape(1, 3, 2, 6), Kind("int8", 0.5))
+    axes = case.model.constant(np.int32([1, 2]))
+    model = case.model.returning(case.add([x, axes], Kind("int8", scale), keep_dims=True))
+    assert_matches(model.network(), model.feeds, LiteRt(model.data())(model.feeds))

@@ -118,7 +118,7 @@ _GATES: dict[str, Callable[[Array], Any]] = {
 
 
 class Recurrent(Layer):
-    """An LSTM or a GRU as ONNX defines them, over [time, batch, features]. Gives every step, then each last state.
+    """ONNX's LSTM, GRU or RNN, over [time, batch, features]. Gives every step, then each last state.
 
     Weights are [inputs, gates * units]; the gates are in the order i, o, f, c or z, r, h. `bias` has two rows, for the
     input and for the state. After the first states may come each sequence's length; its steps past that mean nothing.
@@ -141,14 +141,16 @@ class Recurrent(Layer):
     def compute(self, x: Array, weights: Array, recurrent: Array, bias: Array, *rest: Array) -> list[Array]:
         (h, *cell), lengths = self._parted(rest)
         lasts = [h, *cell]
-        gate, candidate, *output = (_GATES[name] for name in self.activations)
+        gate, candidate, output = (_GATES[name] for name in (self.activations * 3)[:3])
         steps = np.empty((len(x), *h.shape), x.dtype)
         for time, driven in enumerate(x @ weights + bias[0]):
             fed_back = h @ recurrent + bias[1]
             if cell:
                 i, o, f, c = np.split(driven + fed_back, 4, 1)
                 cell = [gate(f) * cell[0] + gate(i) * candidate(c)]
-                h = gate(o) * output[0](cell[0])
+                h = gate(o) * output(cell[0])
+            elif self.op == "RNN":
+                h = gate(driven + fed_back)
             else:
                 last = slice(2 * h.shape[1], None)
                 z, r = np.split(gate(driven + fed_back)[:, : last.start], 2, 1)

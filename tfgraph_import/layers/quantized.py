@@ -237,8 +237,9 @@ class QuantizedReduction(Quantized):
         if w.for_runtime and x.rank == 4 and (isinstance(self.layer, Pool) or self.layer == Reduce("mean", (1, 2))):
             # ONNX Runtime finds its integer pools only in this form, and then cancels the transposes.
             x = Wire(w, w.stored(x, channels_first(4)).slot, x.dtype, x.type, None, channels_first(4))
-        # ONNX Runtime's integer softmax is slower than its float one.
-        fusable = not (w.for_runtime and isinstance(self.layer, Softmax))
+        # ONNX Runtime's integer softmax is slower than its float one, and its integer mean fails on scales far apart.
+        ratio = own.scales[0] / float(self.out.scale)
+        fusable = not w.for_runtime if isinstance(self.layer, Softmax) else 2**-8 <= ratio < 2**8
         real = emit_dequantize(w, x, own.replace(scales=(own.scales[0] * self.beta,)), fusable)
         if self.layer:
             return self.lower_like(w, self.layer, real)

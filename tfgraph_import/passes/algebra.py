@@ -9,7 +9,7 @@ from tfgraph_import.graph import dims
 from tfgraph_import.graph.graph import Value
 from tfgraph_import.graph.types import Ints
 from tfgraph_import.layers.reduce import Reduce
-from tfgraph_import.passes.matching import Uses
+from tfgraph_import.passes.matching import Uses, op_of
 from tfgraph_import.passes.simplify import splat
 
 Monomial = tuple[tuple[str, int], ...]
@@ -29,10 +29,6 @@ class NoMatch(Exception):
 
 def term(factor: Any = 1.0, **powers: int) -> Polynomial:
     return {tuple(sorted(powers.items())): np.asarray(factor, np.float64)}
-
-
-def op_of(value: Value) -> str:
-    return getattr(value.node.layer, "op", value.node.layer.kind) if value.node else ""
 
 
 def matches(found: Polynomial, wanted: Polynomial, tolerance: float = 3e-7) -> bool:

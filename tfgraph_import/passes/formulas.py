@@ -13,8 +13,8 @@ from tfgraph_import.graph.types import FLOAT32, Array
 from tfgraph_import.layers.fused import Activation, Normalize, PRelu
 from tfgraph_import.layers.reduce import Reduce
 from tfgraph_import.layers.unary import LeakyRelu
-from tfgraph_import.passes.algebra import ARITHMETIC, Expander, NoMatch, ancestors, descendants, matches, op_of, term
-from tfgraph_import.passes.matching import Replacement, Uses, layer_of, operands, replacing, with_constant
+from tfgraph_import.passes.algebra import ARITHMETIC, Expander, NoMatch, ancestors, descendants, matches, term
+from tfgraph_import.passes.matching import Replacement, Uses, layer_of, op_of, operands, replacing, with_constant
 from tfgraph_import.passes.simplify import splat
 
 Found = Iterator[tuple[Value, Replacement]]

@@ -17,8 +17,8 @@ from tfgraph_import.layers.shape import arange, broadcast, concat, merge_leading
 from tfgraph_import.layers.slicing import gather
 from tfgraph_import.layers.top_k import top_k
 from tfgraph_import.layers.unary import cast
-from tfgraph_import.passes.algebra import NoMatch, op_of
-from tfgraph_import.passes.matching import operands
+from tfgraph_import.passes.algebra import NoMatch
+from tfgraph_import.passes.matching import op_of, operands
 
 _MASK_ARITHMETIC = ("cast", "not", "and", "or", "less", "less_equal", "equal", "add", "sub")
 Outside = Mapping[Value, Value]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tfgraph_import.graph.graph import Graph, Layer, Node, Value, needed_nodes
 from tfgraph_import.graph.replay import Lookup, Rule
@@ -40,12 +40,17 @@ def layer_of(value: Value, cls: type[_Layer]) -> _Layer | None:
     return value.node.layer if value.node and isinstance(value.node.layer, cls) else None
 
 
+def op_of(value: Value) -> str:
+    """The kind of the layer that makes the value, or for arithmetic its op. A scatter's "add" is not an addition."""
+    if not value.node:
+        return ""
+    layer: Any = value.node.layer
+    return str(layer.op if layer.kind in ("unary", "binary", "reduce") else layer.kind)
+
+
 def operands(value: Value, *names: str) -> tuple[Value, ...]:
-    """The inputs of the node that makes the value, if its layer's kind or op is one of `names`; otherwise none."""
-    node = value.node
-    if node and (node.layer.kind in names or getattr(node.layer, "op", None) in names):
-        return node.inputs
-    return ()
+    """The inputs of the node that makes the value, if `op_of` it is one of `names`; otherwise none."""
+    return value.node.inputs if value.node and op_of(value) in names else ()
 
 
 def with_constant(value: Value, op: str) -> tuple[Value, Array] | None:

@@ -1,7 +1,8 @@
-"""Turns a counted loop whose body is made of LSTM or GRU cells into recurrent layers, however they were written."""
+"""Turns a counted loop of LSTM, GRU or plain cells into recurrent layers, however they were written."""
 
 import itertools
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +15,9 @@ from tfgraph_import.layers.control import While
 from tfgraph_import.layers.fused import Recurrent
 from tfgraph_import.layers.shape import Concat, Split
 from tfgraph_import.layers.slicing import Gather, Slice
-from tfgraph_import.passes.algebra import NoMatch, op_of
+from tfgraph_import.passes.algebra import NoMatch
 from tfgraph_import.passes.masks import Mask, choices
-from tfgraph_import.passes.matching import flattened, layer_of, operands, with_constant
+from tfgraph_import.passes.matching import flattened, layer_of, op_of, operands, with_constant
 
 Affine = dict[Value | None, Array]
 """A sum of products: a matrix for each value, and the bias under None."""
@@ -77,7 +78,8 @@ class _Unstacking:
         """What each variable becomes in a step that counts."""
 
     def results(self) -> list[Value]:
-        cells = [cell for h, new in self.news.items() for cell in _gru(h, new)] + list(_lstm(self.news))
+        cells = [cell for h, new in self.news.items() for cell in (*_gru(h, new), *_simple(h, new))]
+        cells += _lstm(self.news)
         for cell in cells * len(cells):
             if self.finals.keys().isdisjoint(cell.states) and (results := self._applied(cell)):
                 self.sequences[self.news[cell.states[0]]] = results[0]
@@ -149,6 +151,11 @@ def _gate(value: Value) -> tuple[str, Affine]:
         # Several gates may be activated together, and then taken apart.
         start = _first_column(value.node, value)
         value, columns = value.node.inputs[0], range(start, start + width)
+    if (inputs := operands(value, "div")) and (clipped := operands(inputs[0], "clip")):
+        # Keras 3 writes a hard sigmoid as relu6(x + 3) / 6.
+        top = inputs[1].constant
+        if top is not None and top.ndim == 0 and top > 0 and clipped[1].dims() == [0] and clipped[2].constant == top:
+            return "HardSigmoid", {key: part / top for key, part in _affine(clipped[0], columns).items()}
     name, inner = _activated(value)
     return name, _affine(inner, columns)
 
@@ -198,6 +205,13 @@ def _sum(a: Affine, b: Affine) -> Affine:
     return a | {key: a[key] + matrix if key in a else matrix for key, matrix in b.items()}
 
 
+def _simple(h: Value, update: Value) -> Iterator[_Cell]:
+    with suppress(NoMatch):
+        name, gate = _gate(update)
+        if h in gate and update.shape == h.shape:
+            yield _Cell(Recurrent("RNN", (name,)), [gate], [h])
+
+
 def _lstm(updates: dict[Value, Value]) -> Iterator[_Cell]:
     """c = f * c + i * g, and h = o * activation(c)."""
     for h, c in itertools.permutations(updates, 2):
@@ -220,10 +234,8 @@ def _gru(h: Value, update: Value) -> Iterator[_Cell]:
         for (keep, old), (take, candidate) in itertools.product(_two(kept, "mul"), _two(added, "mul")):
             flipped = _is_complement(keep, take)
             if old is h and (flipped or _is_complement(take, keep)) and keep.shape == candidate.shape == h.shape:
-                try:
+                with suppress(NoMatch):
                     yield from _gru_gates(h, take if flipped else keep, flipped, candidate)
-                except NoMatch:
-                    continue
 
 
 def _is_complement(value: Value, other: Value) -> bool:
