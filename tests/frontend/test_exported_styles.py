@@ -47,6 +47,15 @@ def test_detections_are_suppressed_by_class_and_padded_for_each_image():
         )
 
 
+def test_a_physics_informed_network_differentiates_itself():
+    def build(x, t):
+        u = tf.tanh(tf.concat([x, t], 1) @ floats(2, 5) + floats(5)) @ floats(5, 1)
+        (slope,) = tf.gradients(u, x)
+        return tf.gradients(u, t)[0] + u * slope - tf.gradients(slope * x, x)[0]
+
+    check(build, floats(4, 1), floats(4, 1, seed=1), also=[(floats(1, 1), floats(1, 1, seed=1))])
+
+
 def test_resizing_with_antialiasing():
     def build(x):
         return [tf.image.resize(x, [3, 9], method, antialias=True) for method in ("bilinear", "bicubic", "lanczos3")]

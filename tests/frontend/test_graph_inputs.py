@@ -188,6 +188,16 @@ def test_a_keep_prob_of_unknown_rank_is_a_scalar():
     )
 
 
+def test_unknown_ranks_are_found_in_shapes_and_inside_functions():
+    def build():
+        steps, image = tf1.placeholder(tf.int32, None, "steps"), tf1.placeholder(tf.float32, None, "image")
+        features = tf.function(lambda x: tf.nn.conv2d(x / 2, floats(1, 1, 3, 2), 1, "SAME"))(image)
+        return tf.reshape(features, [-1, steps, 2])
+
+    graph = graph_of(build)
+    assert_fed(graph, import_graph(graph.as_graph_def()), {"steps": np.int32(3), "image": floats(1, 2, 3, 3)})
+
+
 def test_an_unknown_rank_that_nothing_forces_is_asked_for():
     with pytest.raises(UsageError, match=r"input_shapes=\{'x'"):
         import_graph(graph_of(lambda: tf.nn.softmax(tf1.placeholder(tf.float32, None, "x"))).as_graph_def())

@@ -1,4 +1,4 @@
-"""Inverses and determinants by Gauss-Jordan elimination with row pivoting, one loop step for each column."""
+"""Inverses, determinants, solutions and Cholesky factors by elimination, one loop step for each column."""
 
 import numpy as np
 
@@ -22,9 +22,39 @@ def inverse(x: Value) -> Value:
     matrices = _square_matrices(x)
     size = matrices.shape[1]
     identity = cast(equal(expand_dims(arange(0, size), 1), arange(0, size)), matrices.dtype)
-    reduced, _, regular = _eliminated(concat([matrices, broadcast(identity, matrices.shape)], 2))
+    return solve(x, broadcast(identity, x.shape))
+
+
+def solve(x: Value, sides: Value) -> Value:
+    """For each matrix, what it must be multiplied by to give `sides`."""
+    matrices = _square_matrices(x)
+    count, size, _ = matrices.shape
+    require_shape(sides.shape[:-1], x.shape[:-1], "the shape of the right-hand sides, but for the last axis,")
+    columns = reshape(cast(sides, matrices.dtype), [count, size, sides.shape[-1]])
+    reduced, _, regular = _eliminated(concat([matrices, columns], 2))
     require(regular, "the matrix is not invertible")
-    return reshape(cast(reduced[..., size:], x.dtype), x.shape)
+    return reshape(cast(reduced[..., size:], x.dtype), sides.shape)
+
+
+def cholesky(x: Value) -> Value:
+    """Reads only the lower triangles. A matrix that is not positive definite gives a triangle of NaNs."""
+    check_kind(x, "f")
+    matrices = _square_matrices(x)
+    count, size, _ = matrices.shape
+    columns = arange(0, size)
+    rows = expand_dims(columns, 1)
+
+    def step(k: Value, held: Value, positive: Value) -> tuple[list[Value], list[Value]]:
+        at = reshape(k, [1])
+        column = gather(held, at, 2, trusted=True)
+        pivot = gather(column, at, 1, trusted=True)
+        factor = column / unary("sqrt", pivot)
+        rest = held - factor * reshape(factor, [count, 1, size])
+        return [select(columns < k, held, select(equal(columns, k), factor, rest)), positive & (pivot > 0)], []
+
+    initial = [matrices, full([count, 1, 1], True, BOOL)]
+    factors, positive = for_loop(size, step, initial) if size != 0 else initial
+    return reshape(cast(select(rows < columns, 0, select(positive, factors, np.nan)), x.dtype), x.shape)
 
 
 def determinant(x: Value) -> Value:
@@ -43,7 +73,7 @@ def _square_matrices(x: Value) -> Value:
 
 
 def _eliminated(matrices: Value) -> list[Value]:
-    """The matrices with their leading squares turned into identities; those squares' determinants and regularity."""
+    """Gauss-Jordan with row pivoting: the leading squares become identities. Also their determinants and regularity."""
     batch, size, width = matrices.shape
     rows, batch_starts = expand_dims(arange(0, size), 1), arange(0, batch) * size
 

@@ -6,7 +6,8 @@ from tfgraph_import.layers.binary import equal, maximum, select
 from tfgraph_import.layers.checks import require
 from tfgraph_import.layers.indexing import distinct, nonzero
 from tfgraph_import.layers.operands import check_kind, check_rank
-from tfgraph_import.layers.shape import arange, as_dims, expand_dims, full, reshape, stack, transpose, vector
+from tfgraph_import.layers.reduce import cumsum, reduce
+from tfgraph_import.layers.shape import arange, as_dims, concat, expand_dims, full, reshape, stack, transpose, vector
 from tfgraph_import.layers.slicing import gather
 from tfgraph_import.layers.unary import cast, unary
 from tfgraph_import.recipes.slicing import scalars
@@ -33,6 +34,14 @@ def true_places(mask: Value) -> Value:
     """Where a vector is true."""
     places = nonzero(mask)
     return reshape(places, places.shape[1:])
+
+
+def kept_as_sparse(x: Value, kept: Value) -> list[Value]:
+    """The indices, values and shape of a sparse tensor whose rows start with what is kept of each row of `x`."""
+    counts, places = cumsum(cast(kept, INT64), x.rank - 1), true_places(reshape(kept, [-1]))
+    values, columns = (gather(reshape(each, [-1]), places, trusted=True) for each in (x, counts - 1))
+    rows = unravel(places, vector(x.shape))[:, :-1]
+    return [concat([rows, columns[:, None]], 1), values, vector([*x.shape[:-1], maximum(reduce("max", counts), 0)])]
 
 
 def equal_groups(x: Value) -> list[Value]:

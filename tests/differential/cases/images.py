@@ -60,3 +60,17 @@ def adjust(draw):
     if draw.op == "AdjustContrastv2":
         x = x[..., : draw.int(1, 3)]
     return {"images": x, name: draw.argument(draw.array([], "float32", -1.5, 2.5))}
+
+
+@cases("ImageProjectiveTransformV2", "ImageProjectiveTransformV3")
+def projective_transform(draw):
+    x = images(draw, draw.choice(["float32", "float32", "float64", "uint8", "int32"]), 7)
+    transforms = draw.array([draw.choice([1, len(x)]), 8]) * np.float32([1, 1, 3, 1, 1, 3, 0.1, 0.1])
+    # Quarters land on pixels, on the borders and halfway between.
+    return {
+        "images": x,
+        "transforms": np.round(transforms * 4) / 4 if draw.chance() else transforms,
+        "output_shape": draw.argument([draw.int(1, 8), draw.int(1, 8)], "int32"),
+        "interpolation": draw.choice(["NEAREST", "BILINEAR"]),
+        "fill_mode": draw.choice(["CONSTANT", "REFLECT", "WRAP", "NEAREST"]),
+    } | ({"fill_value": draw.argument(draw.choice([0, 2.5]), "float32")} if draw.op.endswith("3") else {})

@@ -1,7 +1,8 @@
 import numpy as np
+import tensorflow as tf
 
 from tests.differential.cases.elementwise import COMPLEX
-from tests.differential.draw import FLOATS, cases
+from tests.differential.draw import FLOATS, Custom, cases
 
 PRODUCTS = (*FLOATS, *FLOATS, "int16", "int32", "int64", *COMPLEX)
 
@@ -64,3 +65,30 @@ def square_matrix(draw):
     x = draw.array([*draw.shape(0, 2, 3), size, size], dtype, -1, 1) + size * np.eye(size, dtype=dtype)
     extra = {"adjoint": draw.chance()} if draw.op == "MatrixInverse" else {}
     return {"input": x[..., draw.rng.permutation(size), :], **extra}
+
+
+@cases("MatrixSolve", "MatrixTriangularSolve")
+def linear_system(draw):
+    size, batch, dtype = draw.int(0, 5), draw.shape(0, 2, 3), draw.choice(("float32", "float32", "float64", *COMPLEX))
+    triangular = draw.op == "MatrixTriangularSolve"
+    batches = [draw.broadcastable(batch) if triangular else batch for _ in range(2)]
+    return {
+        "matrix": draw.array([*batches[0], size, size], dtype, -1, 1) + (size + 1) * np.eye(size, dtype=dtype),
+        "rhs": draw.array([*batches[1], size, draw.int(0, 3)], dtype),
+        "adjoint": draw.chance(),
+    } | ({"lower": draw.chance()} if triangular else {})
+
+
+@cases("Cholesky")
+def cholesky(draw):
+    size, dtype = draw.int(0, 5), draw.choice(("float32", "float64"))
+    diagonal = np.diag([draw.choice([size + 1] * 9 + [-2]) for _ in range(size)]).astype(dtype)
+    x = draw.array([*draw.shape(0, 2, 3), size, size], dtype, -1, 1) + diagonal
+    # When it fails, TensorFlow leaves the upper triangle as it found the memory.
+    return Custom(lambda x: tf.where(np.tri(size, dtype=bool), tf.linalg.cholesky(x), 0), [x])
+
+
+@cases("Cross")
+def cross(draw):
+    shape, dtype = [*draw.shape(0, 2), 3], draw.choice(("float32", "float64", "int32", "int64"))
+    return {"a": draw.array(shape, dtype), "b": draw.array(shape, dtype)}

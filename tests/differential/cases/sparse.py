@@ -75,3 +75,22 @@ def sparse_dense_matmul(draw):
         "adjoint_a": adjoint_a,
         "adjoint_b": adjoint_b,
     }
+
+
+@cases("SparseDenseCwiseAdd", "SparseDenseCwiseMul", "SparseDenseCwiseDiv")
+def sparse_with_dense(draw):
+    shape, dtype = draw.shape(1, 3, empty=0), draw.choice([*FLOATS, *INDICES])
+    indices = entries(draw, shape)
+    return {
+        "sp_indices": indices,
+        "sp_values": draw.array([len(indices)], dtype),
+        "sp_shape": draw.argument(shape, "int64"),
+        "dense": draw.array(draw.broadcastable(shape), dtype, 1, 5),
+    }
+
+
+@cases("DenseToDenseSetOperation")
+def set_operation(draw):
+    groups, dtype = draw.shape(1, 2, 3), draw.choice([*INDICES, "int8", "uint8", "int16"])
+    a, b = (draw.array([*groups, draw.int(0, 5)], dtype, -3, 4) for _ in range(2))
+    return {"set1": a, "set2": b, "set_operation": draw.choice(["intersection", "union", "a-b", "b-a"])}

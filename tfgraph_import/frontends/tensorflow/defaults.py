@@ -13,17 +13,23 @@ from tfgraph_import.errors import UsageError
 from tfgraph_import.frontends.tensorflow.input_types import PLACEHOLDERS, READERS
 from tfgraph_import.frontends.tensorflow.nodes import Ref, parse_ref
 
-_STRING = 7
+_STRING, _RESOURCE, _VARIANT = 7, 20, 21
 # Kinds of op.
 _UPDATES = r"(Resource)?(Sparse)?Apply[A-Z].*"
 _STORES = (
     rf"{_UPDATES}|Assign.*|(Resource)?Scatter(Nd)?(Add|Sub|Update)|Save.*|Restore.*|MergeV2Checkpoints|StackPush.*|"
     r"Queue(Enqueue|Close).*|.*Iterator(V2|ToStringHandle)?|.*Dataset(V\d)?|InitializeTable.*|LookupTableI.*"
 )
-_WATCHES = r".*Summary(V2)?|Assert|NoOp|PrintV2|WriteFile|VarIsInitializedOp|IsVariableInitialized|ControlTrigger"
+_WATCHES = (
+    r".*Summary(V2)?|Assert|NoOp|PrintV2|StringFormat|WriteFile|VarIsInitializedOp|IsVariableInitialized|ControlTrigger"
+)
 _WEIGHTED = r".*(Conv[23]D|Conv2d|MatMul|Einsum|LSTM|GRU).*"
 _VARIABLES = r"Variable(V2)?|VarHandleOp"
 _IGNORES_VALUES = r"ShapeN?|Size|Rank|ZerosLike|OnesLike"
+_FILLS = r"Fill|ZerosLike|OnesLike"
+_SELECTS = r"Where|NonMaxSuppression.*|Unique.*"
+_LOOPS = r"(Stateless)?While"
+_BRANCHES = r"(Stateless)?(If|Case)"
 _MEASURES = r"Mean|Sum|Min|Max|Prod|All|Any|L2Loss|(Not)?Equal|(Less|Greater)(Equal)?|Is(Nan|Inf|Finite)|InTopK(V2)?"
 _LOSSES = r".*CrossEntropyWithLogits|CTCLoss(V2)?"
 _PREPARES_A_LOSS = r"Log|Log1p|Cast|ArgMax|CheckNumerics(V2)?|Print|StopGradient"
@@ -34,7 +40,7 @@ _PAIRS = r"TopK(V2)?|Unique(V2)?|MaxPoolWithArgmax|NonMaxSuppressionV4"
 _GRADIENT_SCOPE = r"(^|/)(gradients|gradient_tape)(_\d+)?/"
 _ASSERT_SCOPE = r"/AssertGuard(/|$)"
 _LOSS_SCOPE = r"(?i).*?(loss|entropy|xent|accuracy|metric|psnr|ssim|_error|absolute_difference)[^/]*/"
-_OUTPUT_NAME = r"(?i)(output|prediction|logit)s?"
+_OUTPUT_NAME = r"(?i)(output|logit|score|(y_)?pred(iction)?|prob(abilitie)?)s?"
 
 
 def likely_outputs(nodes: Mapping[str, Any]) -> list[Ref]:
@@ -43,7 +49,14 @@ def likely_outputs(nodes: Mapping[str, Any]) -> list[Ref]:
     chosen = _Roles(graph).outputs() or graph.plain_ends()
     if not chosen:
         raise UsageError("no node looks like an output; name them with outputs= or --outputs")
-    return [(name, port) for name, node in nodes.items() if name in chosen for port in range(_port_count(node))]
+    return [(name, port) for name, node in nodes.items() if name in chosen for port in _result_ports(node)]
+
+
+def _result_ports(node: Any) -> list[int]:
+    """A list or a resource cannot be an output."""
+    key = "T" if node.op == "Identity" or re.fullmatch(f"IdentityN|{_LOOPS}", node.op) else "Tout"
+    types = (node.attr[key].list.type or [node.attr[key].type]) if key in node.attr else [0] * _port_count(node)
+    return [port for port, type in enumerate(types) if type not in (_RESOURCE, _VARIANT)]
 
 
 def _port_count(node: Any) -> int:
@@ -51,9 +64,6 @@ def _port_count(node: Any) -> int:
     attrs = node.attr
     if node.op in ("Split", "SplitV", "Unpack"):
         return min(max((attrs[name].i for name in ("num_split", "num") if name in attrs), default=1), 4096)
-    listed = "T" if node.op in ("IdentityN", "While", "StatelessWhile") else "Tout"
-    if listed in attrs and attrs[listed].HasField("list"):
-        return len(attrs[listed].list.type)
     return 4 if node.op == "CombinedNonMaxSuppression" else 2 if re.fullmatch(_PAIRS, node.op) else 1
 
 
@@ -112,6 +122,21 @@ class _Dataflow:
         tied = {follower for name in branches for follower in self.followers.get(name, ())}
         return loops | branches | self.after(tied, self.matching("(Ref)?Merge"))
 
+    def spare_results(self) -> set[str]:
+        """The unused results of loops and branches whose other results are used: counters, last states, statistics."""
+        results: dict[Ref, list[str]] = defaultdict(list)
+        for name in self.matching(f"{_LOOPS}|{_BRANCHES}"):
+            results[name, 0] = [user for user in self.users.get(name, ()) if self.kinds[user] == "Identity"]
+        for name in self.matching("(Ref)?Exit"):
+            for switch, _ in self.inputs[name]:
+                for condition in self.inputs.get(switch, [])[1:]:
+                    results[condition].append(name)
+        spare = {name for group in results.values() if any(map(self.users.get, group)) for name in group}
+        # A While's first two results are always its counter and its limit.
+        for loop in self.matching(_LOOPS):
+            spare.update(name for name in results[loop, 0] if self.inputs[name][0][1] < 2)
+        return spare - self.users.keys()
+
     def plain_ends(self) -> set[str]:
         ends = {name for name, refs in self.inputs.items() if refs and name not in self.users}
         return ends - self.matching(f"{_STORES}|{_WATCHES}") - self.inside_control_flow()
@@ -122,14 +147,17 @@ class _Roles:
         self.graph = graph
         self.gradients = {name for name in graph.nodes if "gradient" in name and re.search(_GRADIENT_SCOPE, name)}
         self.training = bool(graph.matching(f"{_UPDATES}|{_LOSSES}") or (self.gradients and graph.matching(_STORES)))
-        self.gradients = graph.after(self.gradients) if self.training else set()
+        # Differentiating a loop hands it lists to record its steps in.
+        forward_loops = graph.matching(_LOOPS) - self.gradients
+        self.gradients = graph.after(self.gradients, forward_loops) if self.training else set()
         self.fed = graph.matching("|".join((*PLACEHOLDERS, "PlaceholderWithDefault", *READERS)))
         missing = graph.users.keys() - graph.nodes.keys()
         sources = self.fed | missing | graph.matching("Random.*|TruncatedNormal|ReadFile|ReaderRead.*")
         self.live = graph.after(sources, graph.matching(f"{_IGNORES_VALUES}|Restore.*"))
         """Depends on the values of an input."""
-        self.layers = (graph.matching(_WEIGHTED) & self.live) - self.gradients
         self.variables = graph.matching(_VARIABLES)
+        recurrent = {name for name in forward_loops if any(ref[0] in self.variables for ref in graph.inputs[name])}
+        self.layers = ((graph.matching(_WEIGHTED) | recurrent) & self.live) - self.gradients
         self.learned = graph.after(self.layers | self.variables) & self.live
         self.body = graph.before(self.layers) | self.layers
         self.losses = self._losses() if self.training else set()
@@ -138,7 +166,8 @@ class _Roles:
         graph = self.graph
         stores, watches = graph.matching(_STORES), graph.matching(_WATCHES)
         watches |= {name for name in graph.nodes if "Assert" in name and re.search(_ASSERT_SCOPE, name)}
-        ends = {name for name in graph.nodes if name not in graph.users}
+        spare = graph.spare_results()
+        ends = {name for name in graph.nodes if name not in graph.users} - spare
         # What feeds only a store, such as a moving average, is not shown to anyone.
         hidden = stores | self.gradients
         shown = graph.before(ends - hidden, hidden) | ends
@@ -147,21 +176,24 @@ class _Roles:
         aside |= graph.after(graph.matching(r".*Summary(V2)?|Save.*"))
         aside |= {name for name in graph.matching(_PASSES_STRINGS) if self._holds_strings(name)}
 
-        candidates = (shown & self.live) - aside - self._by_products(loose, aside)
+        eligible = (shown & self.live) - aside
+        candidates = eligible - self._by_products(loose, aside)
         if self.learned:
             candidates &= self.learned if self.variables else self.learned | loose
-        # A loop has an Exit for its counter too.
-        candidates = candidates - graph.matching("(Ref)?Exit") or candidates
         candidates &= graph.nodes.keys()
         chosen = candidates - graph.before(candidates)
         if self.training:
             compared = {name for loss in self.losses - self.gradients for name, _ in graph.inputs[loss]}
-            named = {name for name in candidates if re.fullmatch(_OUTPUT_NAME, name)}
-            return chosen | named | (compared & candidates) - graph.before(self.layers)
+            named = {name for name in eligible & self.learned if re.fullmatch(_OUTPUT_NAME, name.rpartition("/")[2])}
+            return chosen | (named | (compared & candidates)) - graph.before(self.layers)
         # Somebody made a last copy to give a tensor a name, even if it holds only a shape or a constant.
         copies = (graph.matching("Identity") & loose) - aside - graph.after(self.variables, self.live)
         copies = {name for name in copies if not name.endswith("/read")}
-        return chosen - graph.before(copies & self.live) | copies
+        # Such as a class number for each box that was found.
+        one_for_each = graph.after(
+            graph.matching(_FILLS) & graph.after(graph.matching(_SELECTS) & self.live), self.live
+        )
+        return chosen - graph.before(copies & self.live) | copies | (one_for_each & loose) - aside
 
     def _holds_strings(self, name: str) -> bool:
         attrs = self.graph.nodes[name].attr
@@ -188,7 +220,8 @@ class _Roles:
         for_layers = {ref for name in self.body if name in graph.inputs for ref in graph.inputs[name]}
         scopes = {name: found[0] for name in graph.nodes if (found := re.match(_LOSS_SCOPE, name))}
         model_scopes = {scopes[name] for name in self.layers if name in scopes}
-        for name in graph.nodes.keys() - self.body:
+        # A decoder shares the sequence lengths with the loss, but they are no label.
+        for name in graph.nodes.keys() - self.body - graph.matching("CTC.*Decoder"):
             refs = graph.inputs[name]
             kinds = [graph.kinds.get(source) for source, _ in refs]
             labelled = self.layers and any(ref[0] in self.fed and ref not in for_layers for ref in refs)

@@ -8,6 +8,7 @@ from tfgraph_import.errors import Error, LimitError, UnsupportedError, UsageErro
 from tfgraph_import.formats.model_file import TensorFlowModel
 from tfgraph_import.frontends.request import LONE, Request, SymbolNamer, chosen_shape, pinned
 from tfgraph_import.frontends.tensorflow.endpoints import Endpoints, resolve_endpoints
+from tfgraph_import.frontends.tensorflow.functions import Library
 from tfgraph_import.frontends.tensorflow.input_types import (
     PLACEHOLDERS,
     READERS,
@@ -83,10 +84,10 @@ class Importer:
 
     def _convert(self, context: Context, namer: SymbolNamer) -> tuple[dict[str, Value], dict[str, Value]]:
         """Add the graph to the current Builder, and give its inputs and outputs."""
-        items = {ref: self._input(ref, name, namer) for ref, name in self.fed.items()}
-        bound: dict[str, Results] = {fed_name(ref): [item] for ref, item in items.items()}
         ops, roots = self._structured
         try:
+            items = {ref: self._input(ref, name, namer) for ref, name in self.fed.items()}
+            bound: dict[str, Results] = {fed_name(ref): [item] for ref, item in items.items()}
             results = Scope(context, ops, bound).evaluate(roots)
         except Failed as failed:
             raise report(failed.failure) from None
@@ -210,4 +211,4 @@ class Importer:
 
     @cached_property
     def _consumers(self) -> Consumers:
-        return Consumers(self.ops)
+        return Consumers(self.ops, Library(self.model))

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tfgraph_import.formats.tensors import decode_shape, numpy_dtype
+from tfgraph_import.frontends.tensorflow.functions import Library
 from tfgraph_import.frontends.tensorflow.nodes import VARIABLE_OPS, Op, Ref, origin
 from tfgraph_import.graph.types import BOOL, FLOAT32, INT32, INT64, DType, PartialShape
 
@@ -35,7 +36,7 @@ _FROM_STRINGS = {
 _BRANCHES = ("If", "StatelessIf", "Case", "StatelessCase")
 
 _RANKS: dict[str, dict[int, int]] = {
-    "Conv2DBackpropInput": {2: 4},
+    "Conv2DBackpropInput": {0: 1, 2: 4},
     "DepthwiseConv2dNativeBackpropInput": {2: 4},
     "Conv3DBackpropInputV2": {2: 5},
     "MatMul": {0: 2, 1: 2},
@@ -52,12 +53,23 @@ _RANKS: dict[str, dict[int, int]] = {
     "Fill": {0: 1, 1: 0},
     "ReverseSequence": {1: 1},
     "TensorArrayV3": {0: 0},
+    "TensorListReserve": {1: 0},
+    "Tile": {1: 1},
+    "BroadcastTo": {1: 1},
+    "Slice": {1: 1, 2: 1},
+    "StridedSlice": {1: 1, 2: 1, 3: 1},
+    "OneHot": {1: 0},
+    "Multinomial": {0: 2, 1: 0},
+    "SparseTensorDenseMatMul": {0: 2, 1: 1, 2: 1, 3: 2},
+    "CTCGreedyDecoder": {0: 3, 1: 1},
+    **{op: {0: 1} for op in ("RandomUniform", "RandomStandardNormal", "TruncatedNormal")},
+    **{f"NonMaxSuppression{form}": {0: 2, 1: 1, 2: 0, 3: 0, 4: 0, 5: 0} for form in ("", "V2", "V3", "V4", "V5")},
+    **{f"Resize{method}": {0: 4, 1: 1} for method in ("Bilinear", "NearestNeighbor", "Bicubic", "Area")},
     **{op: {0: 5} for op in ("Conv3D", "MaxPool3D", "AvgPool3D")},
     **{
         op: {0: 4}
         for op in """Conv2D DepthwiseConv2dNative MaxPool MaxPoolV2 MaxPoolWithArgmax AvgPool LRN FusedBatchNorm
-        FusedBatchNormV2 ResizeBilinear ResizeNearestNeighbor ResizeBicubic ResizeArea DepthToSpace SpaceToDepth
-        CropAndResize Dilation2D ExtractImagePatches""".split()  # noqa: SIM905
+        FusedBatchNormV2 DepthToSpace SpaceToDepth CropAndResize Dilation2D ExtractImagePatches""".split()  # noqa: SIM905
     },
 }
 _KEEP_RANK = frozenset(
@@ -69,6 +81,8 @@ _BROADCASTING = frozenset(
     """Add AddV2 Sub Mul RealDiv Div Maximum Minimum Less LessEqual Greater GreaterEqual Equal NotEqual LogicalAnd
     LogicalOr""".split()  # noqa: SIM905
 )
+_FUNCTION_ATTRS = {"f": 0, "body": 0, "then_branch": 1, "else_branch": 1}
+"""For each, how many of the op's inputs come before the function's arguments."""
 _RANK_FROM_ARGUMENT = frozenset(("Pad", "PadV2", "MirrorPad", "Transpose", "Tile", "Slice"))
 
 
@@ -148,11 +162,17 @@ def _parsed_feature(node: Any, port: int) -> tuple[DType | None, PartialShape | 
     return INT64, (None, len(batch) + 1) if port < sparse else (len(batch) + 1,)
 
 
+def _joins(op: Op, place: int) -> bool:
+    return op.kind == "ConcatV2" and place < len(op.inputs) - 1
+
+
 class Consumers:
     """Finds the dtype and rank that the ops downstream of a tensor force on it."""
 
-    def __init__(self, ops: Mapping[str, Op]) -> None:
-        self._ops = ops
+    def __init__(self, ops: Mapping[str, Op], library: Library, called: dict[str, "Consumers"] | None = None) -> None:
+        self._ops, self._library = ops, library
+        self._called = {} if called is None else called
+        self._ranks: dict[Ref, int | None] = {}
         self._users: dict[Ref, list[tuple[Op, int]]] = defaultdict(list)
         for op in ops.values():
             for place, ref in enumerate(op.inputs):
@@ -170,18 +190,16 @@ class Consumers:
         while pending:
             ref, floor, gained = pending.pop()
             for op, place in self._users.get(ref, ()):
-                rank: object = 0 if floor < 0 and self._takes_scalar(op, place) else _RANKS.get(op.kind, {}).get(place)
-                if op.kind in _RANK_FROM_ARGUMENT and place == 0 and len(op.inputs) > 1:
-                    rank = next(iter(self._constant_shape(op.inputs[1]) or ()), None)
+                rank = 0 if floor < 0 and self._takes_scalar(op, place) else self._rank_taken(op, place)
                 # Only scalars broadcast to a scalar.
                 if isinstance(rank, int) and rank >= gained and (rank > floor or rank == 0):
                     return rank - gained
                 if op.kind in _BROADCASTING and len(op.inputs) == 2:
                     other = self._constant_shape(op.inputs[1 - place])
                     onward = max(floor, math.inf if other is None else len(other) or -1), gained
-                elif op.kind == "ExpandDims" and place == 0:
+                elif (op.kind == "ExpandDims" and place == 0) or op.kind == "Pack":
                     onward = floor + (floor >= 0), gained + 1
-                elif (op.kind in _KEEP_RANK and place == 0) or op.kind == "Merge":
+                elif (op.kind in _KEEP_RANK and place == 0) or op.kind == "Merge" or _joins(op, place):
                     onward = floor, gained
                 else:
                     continue
@@ -189,6 +207,27 @@ class Consumers:
                     seen.add(output)
                     pending.append((output, *onward))
         return None
+
+    def _rank_taken(self, op: Op, place: int) -> object:
+        if op.kind in _RANK_FROM_ARGUMENT and place == 0 and len(op.inputs) > 1:
+            return next(iter(self._constant_shape(op.inputs[1]) or ()), None)
+        for attr, skipped in _FUNCTION_ATTRS.items():
+            name = op.attrs[attr].func.name if attr in op.attrs else ""
+            if name and place >= skipped and (rank := self._argument_rank(name, place - skipped)) is not None:
+                return rank
+        return _RANKS.get(op.kind, {}).get(place)
+
+    def _argument_rank(self, name: str, place: int) -> int | None:
+        function = self._library.function(name)
+        if place >= len(function.arguments):
+            return None
+        if name not in self._called:
+            self._called[name] = Consumers(function.ops, self._library, self._called)
+        inner, ref = self._called[name], (function.arguments[place], 0)
+        if ref not in inner._ranks:
+            inner._ranks[ref] = None  # A function may call itself.
+            inner._ranks[ref] = inner.forced_rank(ref)
+        return inner._ranks[ref]
 
     def _takes_scalar(self, op: Op, place: int) -> bool:
         """A predicate on its way to tf.cond, or the rate of dropout, which meets the noise."""

@@ -1,5 +1,6 @@
 """What an op's output can be while a graph is converted, and the report when the outputs cannot be had."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import TypeAlias
@@ -72,7 +73,7 @@ Item: TypeAlias = Value | Handle | Failure
 STRINGS = "<strings>"
 _MOST_LISTED = 40
 _MOST_CUTS = 16
-_STRING_WORDS = ("String", "Table", "Ragged", "Regex", "Unicode", "Parse", "Decode", "Substr", "ReadFile")
+_STRING_OPS = r"String|Table|Ragged|Regex|Unicode|Parse|^Decode|Substr|ReadFile"
 
 
 class Failed(Exception):
@@ -101,7 +102,7 @@ def report(failure: Failure) -> Error:
     sentences = [f"unsupported ops: {', '.join(listed)}{more}"] if nodes else []
     if any("PyFunc" in op for op in nodes):
         sentences.append("A PyFunc calls Python code that is not in the file")
-    if strings or any(word in op for op in nodes for word in _STRING_WORDS):
+    if strings or any(re.search(_STRING_OPS, op) for op in nodes):
         sentences.append("String tensors, lookup tables and ragged ops are not supported")
         sentences[-1] += f", and {strings[0]!r} holds strings" if strings else ""
     last = failure.origins(through=False)

@@ -6,11 +6,13 @@ from functools import partial
 
 from tfgraph_import.frontends.tensorflow.data_format import Layout
 from tfgraph_import.frontends.tensorflow.registry import converter
+from tfgraph_import.graph.builder import constant
 from tfgraph_import.graph.graph import Value
 from tfgraph_import.layers import image
 from tfgraph_import.recipes.crop import crop_and_resize
 from tfgraph_import.recipes.filtered_resize import scale_and_translate
 from tfgraph_import.recipes.resize import resize
+from tfgraph_import.recipes.warp import warp
 
 
 def resize_images(
@@ -34,6 +36,19 @@ def resize_filtered(
     x: Value, size: Value, scales: Value, shifts: Value, *, kernel_type: str = "lanczos3", antialias: bool = True
 ) -> Value:
     return scale_and_translate(x, size, scales, shifts, kernel_type.lower(), antialias)
+
+
+@converter("ImageProjectiveTransformV2", "ImageProjectiveTransformV3", ignore=["dtype"])
+def projective_transform(
+    x: Value,
+    transforms: Value,
+    size: Value,
+    fill: Value | None = None,
+    *,
+    interpolation: str,
+    fill_mode: str = "CONSTANT",
+) -> Value:
+    return warp(x, transforms, size, interpolation.lower(), fill_mode.lower(), fill or constant(0, x.dtype))
 
 
 @converter("DepthToSpace")

@@ -1,19 +1,23 @@
-"""Matrix products, inverses and determinants."""
+"""Matrix products, inverses, determinants and linear systems."""
 
 from __future__ import annotations
 
+from tfgraph_import.errors import ModelError
 from tfgraph_import.frontends.tensorflow.registry import converter
 from tfgraph_import.graph.graph import Value
 from tfgraph_import.graph.types import DType
+from tfgraph_import.layers.binary import select
 from tfgraph_import.layers.checks import require_shape
 from tfgraph_import.layers.complex import conjugate
 from tfgraph_import.layers.matmul import matmul
 from tfgraph_import.layers.operands import check_rank
-from tfgraph_import.layers.shape import move_axis
+from tfgraph_import.layers.shape import arange, move_axis, vector, with_shape
+from tfgraph_import.layers.slicing import gather
 from tfgraph_import.layers.unary import cast
 from tfgraph_import.recipes.activations import widened
 from tfgraph_import.recipes.einsum import einsum
-from tfgraph_import.recipes.elimination import determinant, inverse
+from tfgraph_import.recipes.elimination import cholesky, determinant, inverse, solve
+from tfgraph_import.recipes.shapes import broadcast_args, broadcast_to
 
 
 def _adjoint(x: Value) -> Value:
@@ -54,3 +58,28 @@ def matrix_inverse(x: Value, *, adjoint: bool = False) -> Value:
 
 
 converter("MatrixDeterminant", "BatchMatrixDeterminant")(determinant)
+converter("Cholesky")(cholesky)
+
+
+@converter("MatrixSolve")
+def matrix_solve(x: Value, sides: Value, *, adjoint: bool = False) -> Value:
+    return solve(_adjoint(x) if adjoint else x, sides)
+
+
+@converter("MatrixTriangularSolve")
+def triangular_solve(x: Value, sides: Value, *, lower: bool = True, adjoint: bool = False) -> Value:
+    """The other triangle is not read, and the batch axes broadcast."""
+    if min(x.rank, sides.rank) < 2:
+        raise ModelError(f"the inputs must hold matrices, but have shapes {list(x.shape)} and {list(sides.shape)}")
+    rows, columns = arange(0, x.shape[-2])[:, None], arange(0, x.shape[-1])
+    triangle = select(rows >= columns if lower else rows <= columns, x, 0)
+    batch = broadcast_args(vector(x.shape[:-2]), vector(sides.shape[:-2]))
+    return matrix_solve(*(broadcast_to(y, [batch, *y.shape[-2:]]) for y in (triangle, sides)), adjoint=adjoint)
+
+
+@converter("Cross")
+def cross(a: Value, b: Value) -> Value:
+    a = with_shape(a, [*a.shape[:-1], 3], "the first input")
+    b = with_shape(b, a.shape, "the second input")
+    after, before = [1, 2, 0], [2, 0, 1]
+    return gather(a, after, -1) * gather(b, before, -1) - gather(a, before, -1) * gather(b, after, -1)

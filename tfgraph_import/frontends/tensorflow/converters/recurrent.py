@@ -13,12 +13,12 @@ from tfgraph_import.layers.control import for_loop
 from tfgraph_import.layers.matmul import matmul
 from tfgraph_import.layers.operands import as_value, check_rank
 from tfgraph_import.layers.pad import pad
-from tfgraph_import.layers.reduce import arg_extreme, cumsum, reduce
-from tfgraph_import.layers.shape import arange, as_dims, concat, expand_dims, reshape, split, stack, transpose, vector
+from tfgraph_import.layers.reduce import arg_extreme, reduce
+from tfgraph_import.layers.shape import arange, as_dims, concat, expand_dims, reshape, split, transpose
 from tfgraph_import.layers.slicing import gather
 from tfgraph_import.layers.unary import cast
 from tfgraph_import.recipes.activations import widened
-from tfgraph_import.recipes.indices import true_places
+from tfgraph_import.recipes.indices import kept_as_sparse
 from tfgraph_import.recipes.recurrent import Gate, LstmStep, lstm_step, sigmoid, tanh
 
 LSTM_OUTPUTS = ["i", "cs", "f", "o", "ci", "co", "h"]
@@ -118,8 +118,5 @@ def ctc_greedy_decoder(
     kept = inside & ~equal(best, blank)
     if merge_repeated:
         kept = kept & ~equal(best, pad(best, [[0, 0], [1, 0]], fill=-1)[:, :steps])
-    counts = cumsum(cast(kept, INT64), 1)
-    places = true_places(reshape(kept, [-1]))
-    labels, columns = (gather(reshape(x, [-1]), places, trusted=True) for x in (best, counts - 1))
     cost = expand_dims(reduce("sum", select(inside, -scores, 0), [1]), 1)
-    return [stack([places // steps, columns], 1), labels, vector([batch, reduce("max", counts)]), cost]
+    return [*kept_as_sparse(best, kept), cost]

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
+from tfgraph_import.errors import ModelError
 from tfgraph_import.frontends.tensorflow.registry import converter
 from tfgraph_import.graph.graph import Value
 from tfgraph_import.graph.types import BOOL, FLOAT32, INT64, is_half
-from tfgraph_import.layers.binary import equal, maximum, select
+from tfgraph_import.layers.binary import binary, equal, maximum, minimum, select
 from tfgraph_import.layers.checks import require, require_shape
 from tfgraph_import.layers.complex import conjugate
 from tfgraph_import.layers.indexing import scatter
-from tfgraph_import.layers.operands import as_value, check_rank, shape_of
+from tfgraph_import.layers.operands import as_value, check_rank, shape_of, static_size
 from tfgraph_import.layers.pad import pad
 from tfgraph_import.layers.reduce import reduce
 from tfgraph_import.layers.shape import (
@@ -31,7 +33,7 @@ from tfgraph_import.layers.top_k import top_k
 from tfgraph_import.layers.unary import cast
 from tfgraph_import.recipes.indices import true_places, unravel
 from tfgraph_import.recipes.scatter import scatter_into, sparse_to_dense
-from tfgraph_import.recipes.slicing import flat_indices, require_within, scalars
+from tfgraph_import.recipes.slicing import flat_indices, gather_nd, require_within, scalars
 
 
 def _checked(indices: Value, shape: Value, values: Value | None = None) -> Value:
@@ -88,6 +90,23 @@ def sparse_dense_add(indices: Value, values: Value, shape: Value, dense: Value) 
     shape = with_shape(vector(shape), [dense.rank], "the dense shape")
     require(equal(shape, shape_of(dense)), f"the sparse tensor must have the shape {list(dense.shape)}")
     return scatter_into("add", dense, _checked(indices, shape, values), values)
+
+
+def with_dense(op: str, indices: Value, values: Value, shape: Value, dense: Value) -> Value:
+    """Combines each value with the element at its place in the dense tensor, which is broadcast."""
+    indices = _checked(indices, shape, values)
+    sizes = reshape(shape, indices.shape[1:])
+    skipped = static_size(indices.shape[1], "the length of an index") - dense.rank
+    if skipped < 0:
+        raise ModelError(f"the dense tensor {list(dense.shape)} has more axes than the sparse one")
+    own = shape_of(dense)
+    require(equal(own, 1) | equal(own, sizes[skipped:]), "the dense tensor does not broadcast to the sparse one")
+    require((indices >= 0) & (indices < sizes), "an index is outside the dense shape")
+    return binary(op, values, gather_nd(dense, minimum(indices[:, skipped:], own - 1)))
+
+
+for _op in "Add", "Mul", "Div":
+    converter(f"SparseDenseCwise{_op}")(partial(with_dense, _op.lower()))
 
 
 @converter("SparseTensorDenseMatMul")

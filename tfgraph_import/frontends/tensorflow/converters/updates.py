@@ -20,7 +20,7 @@ from tfgraph_import.recipes.shapes import broadcast_to
 from tfgraph_import.recipes.slicing import strided_slice
 
 
-def _replaced(x: Value, cut: Callable[[Value], Value], update: Value) -> Value:
+def replaced(x: Value, cut: Callable[[Value], Value], update: Value) -> Value:
     """`x` with `update` in place of `cut(x)`."""
     size = dims.product(x.shape)
     places = cut(reshape(arange(0, size), x.shape))
@@ -32,7 +32,7 @@ def dynamic_update_slice(x: Value, update: Value, starts: Value) -> Value:
     """A start is moved as far as it takes for the update to fit."""
     starts = vector(with_shape(starts, [x.rank], "the starts"))
     fitting = as_dims(minimum(maximum(starts, 0), vector(x.shape) - vector(update.shape)), "the starts")
-    return _replaced(x, partial(crop, starts=fitting, sizes=update.shape), update)
+    return replaced(x, partial(crop, starts=fitting, sizes=update.shape), update)
 
 
 @converter("TensorStridedSliceUpdate", "StridedSliceAssign", "ResourceStridedSliceAssign", takes="handles")
@@ -52,5 +52,5 @@ def strided_slice_update(
     node: Op,
 ) -> list[Item]:
     masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
-    result = _replaced(scope.context.value(target), lambda x: strided_slice(x, begin, end, strides, *masks), update)
+    result = replaced(scope.context.value(target), lambda x: strided_slice(x, begin, end, strides, *masks), update)
     return assign(target, result, scope=scope) if node.kind in WRITERS else [result]
