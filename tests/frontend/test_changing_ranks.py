@@ -23,6 +23,10 @@ def test_a_squeeze_unwraps_a_batch_of_one_image():
     assert_run_refused(build, floats(2, 4, 5, 3), "batch of 1")
 
 
+def test_a_squeeze_before_a_reshape_takes_any_batch():
+    check(lambda x: tf.reshape(tf.squeeze(x), [-1, 3]), floats(1, 1, 1, 3), also=[(floats(2, 1, 1, 3),)])
+
+
 @pytest.mark.parametrize("empty_first", [False, True])
 def test_a_branch_gives_a_stand_in_of_lower_rank(empty_first):
     def build(x):

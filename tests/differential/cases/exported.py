@@ -82,3 +82,18 @@ def strided_slice_update(draw):
             return tf.raw_ops.ReadVariableOp(resource=handle, dtype=x.dtype)
 
     return Custom(build, [x, update])
+
+
+@cases("AccumulateNV2", "ParallelConcat", "GuaranteeConst")
+def gathered_as_they_arrive(draw):
+    shape, count = [1, *draw.shape(0, 3, empty=0)], draw.int(2, 4)
+    builds = {
+        "AccumulateNV2": lambda *parts: tf.raw_ops.AccumulateNV2(inputs=parts, shape=shape),
+        "ParallelConcat": lambda *parts: tf.raw_ops.ParallelConcat(values=parts, shape=[count, *shape[1:]]),
+        "GuaranteeConst": lambda *parts: [tf.guarantee_const(x) for x in parts],
+    }
+
+    def build(*parts):
+        return builds[draw.op](*(tf.ensure_shape(x, shape) for x in parts))
+
+    return Custom(build, [draw.array(shape) for _ in range(count)])

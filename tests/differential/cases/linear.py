@@ -15,9 +15,9 @@ def matrices(draw, batches, dtypes):
     return [draw.array(batch + shape, dtype) for batch, shape, dtype in zip(batches, shapes, dtypes)], flipped
 
 
-@cases("MatMul")
+@cases("MatMul", "SparseMatMul")
 def mat_mul(draw):
-    (a, b), flipped = matrices(draw, [[], []], [draw.choice(PRODUCTS)] * 2)
+    (a, b), flipped = matrices(draw, [[], []], [draw.choice(PRODUCTS) if draw.op == "MatMul" else "float32"] * 2)
     return {"a": a, "b": draw.argument(b) if draw.chance() else b, "transpose_a": flipped[0], "transpose_b": flipped[1]}
 
 

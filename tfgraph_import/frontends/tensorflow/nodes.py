@@ -93,6 +93,8 @@ def reachable(
                 op.inputs.append(feeds.get(ref, ref))
             elif text[1:] not in fed_nodes:
                 op.controls.append(text[1:])
+        if op.kind == "Reshape" and op.inputs and (source := _before_squeeze(nodes.get(op.inputs[0][0]))):
+            op.inputs[0] = feeds.get(parse(source), parse(source))
         for dependency in op.dependencies:
             if dependency not in ops:
                 if dependency not in nodes:
@@ -102,6 +104,13 @@ def reachable(
                     )
                 pending.append(dependency)
     return ops
+
+
+def _before_squeeze(node: Any) -> str | None:
+    """The input of a Squeeze with no axes. Its result has a rank that only a run can tell, which a Reshape ignores."""
+    if node is None or node.op != "Squeeze" or len(node.input) != 1:
+        return None
+    return None if "squeeze_dims" in node.attr and node.attr["squeeze_dims"].list.i else node.input[0]
 
 
 def in_order(ops: Mapping[str, Op], roots: Iterable[str], done: Container[str] = ()) -> list[Op]:

@@ -28,7 +28,7 @@ def identity(x: Item, *printed: Item) -> Item:
     return View(x) if isinstance(x, Variable) and x.is_reference else x
 
 
-@converter("Snapshot", "DeepCopy", takes="lists")
+@converter("Snapshot", "DeepCopy", "GuaranteeConst", takes="lists")
 def snapshot(x: Value) -> Value:
     return x
 

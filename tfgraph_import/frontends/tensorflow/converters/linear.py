@@ -31,6 +31,11 @@ def mat_mul(a: Value, b: Value, *, transpose_a: bool = False, transpose_b: bool 
     return matmul(a, b, transpose_a, transpose_b)
 
 
+@converter("SparseMatMul", ignore=["a_is_sparse", "b_is_sparse", "Ta", "Tb"])
+def mostly_zero_mat_mul(a: Value, b: Value, *, transpose_a: bool = False, transpose_b: bool = False) -> Value:
+    return mat_mul(widened(a), widened(b), transpose_a=transpose_a, transpose_b=transpose_b)
+
+
 @converter("BatchMatMul", ignore=["grad_x", "grad_y"])
 def batch_mat_mul(a: Value, b: Value, *, adj_x: bool = False, adj_y: bool = False) -> Value:
     require_shape(b.shape[:-2], a.shape[:-2], "the batch shape of the second input")

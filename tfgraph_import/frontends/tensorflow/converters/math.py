@@ -104,7 +104,7 @@ def squared_difference(a: Value, b: Value) -> Value:
 converter("Select")(select_rows)
 
 
-@converter("AddN")
+@converter("AddN", "AccumulateNV2", ignore=["shape"])
 def add_n(first: Value, *others: Value) -> Value:
     for other in others:
         require_shape(other.shape, first.shape, "the shape of each input")

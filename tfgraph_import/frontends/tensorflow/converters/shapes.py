@@ -106,6 +106,11 @@ def concat(axis: Value, first: Value, *others: Value) -> Value:
     return shape.concat([first, *others], static_axis(axis, first.rank))
 
 
+@converter("ParallelConcat", ignore=["shape"])
+def parallel_concat(first: Value, *others: Value) -> Value:
+    return shape.concat([first, *others], 0)
+
+
 @converter("Pack")
 def pack(first: Value, *others: Value, axis: int = 0) -> Value:
     return shape.stack([first, *others], axis)
