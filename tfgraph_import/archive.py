@@ -1,15 +1,18 @@
 """The .net file: a checked JSON description of the graph, then aligned weights. See docs/net-format.md."""
 
 import importlib
+import inspect
 import json
 import mmap
+import operator
 import pkgutil
 import struct
 import zlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, BinaryIO
+from types import UnionType
+from typing import Any, BinaryIO, Union, get_args, get_origin
 
 import numpy as np
 
@@ -23,13 +26,15 @@ from tfgraph_import.graph.interpreter import KERNEL_ERRORS
 from tfgraph_import.graph.program import Program
 from tfgraph_import.graph.record import Record
 from tfgraph_import.graph.replay import rebuilt
-from tfgraph_import.graph.types import OBJECT, Array, TensorType, dtype_named
+from tfgraph_import.graph.types import OBJECT, Array, DType, Quantization, TensorType, dtype_named
 from tfgraph_import.graph.weights import raw_pieces
+from tfgraph_import.limits import check_tensor_size
 
 VERSION = 1
 ALIGNMENT = 64
 _HEADER = struct.Struct("<8sIIQQ")
 """Magic, version, CRC-32 of all that follows the header, length of the description, length of the file."""
+_InputType = tuple[DType, dims.Shape, Quantization | None]
 
 
 class _Describer:
@@ -158,6 +163,32 @@ def layer_classes() -> dict[str, type[Layer]]:
     return {cls.kind: cls for cls in Record.classes.values() if issubclass(cls, Layer) and "kind" in vars(cls)}
 
 
+@cache
+def _field_hints(name: str) -> dict[str, Any]:
+    bases = Record.classes[name].__mro__
+    own = reversed(bases[: bases.index(Record)])
+    return {field: hint for base in own for field, hint in inspect.get_annotations(base, eval_str=True).items()}
+
+
+@cache
+def _is_a(hint: Any) -> Callable[[Any], bool]:
+    """A test of a decoded item against an annotation. Left to the layers, a wrong type would fail far from here."""
+    origin, parts = get_origin(hint) or hint, get_args(hint)
+    if origin in (UnionType, Union):
+        choices = list(map(_is_a, parts))
+        return lambda item: any(test(item) for test in choices)
+    if origin is tuple and parts[-1] is ...:
+        each = _is_a(parts[0])
+        return lambda item: type(item) is tuple and all(map(each, item))
+    if origin is tuple:
+        tests = list(map(_is_a, parts))
+        return lambda item: type(item) is tuple and len(item) == len(tests) and all(map(operator.call, tests, item))
+    if origin is int:
+        return lambda item: type(item) is int and -(2**63) <= item < 2**63
+    accepted = {Any: object, float: int | float, bool: int}.get(origin, origin)
+    return lambda item: isinstance(item, accepted)
+
+
 class _Loader:
     """Builds an untyped graph from the description; replaying it infers and checks the types."""
 
@@ -168,15 +199,17 @@ class _Loader:
 
     def program(self, description: Any) -> Program:
         for place, item in enumerate(description["constants"], 1):
-            array, quantization = self.decode(item)
+            array, quantization = self._decode_as(item, tuple[Array, Quantization | None])
             self._values[-place] = constant(array, None, quantization)
-        graph = self.decode(description["graph"])
+        graph = self._decode_as(description["graph"], Graph)
         inputs = dict(zip(description["inputs"], graph.inputs, strict=True))
         for name, value in inputs.items():
-            value.type = TensorType(*self.decode(description["inputs"][name]))
-        outputs = dict(zip(description["outputs"], graph.outputs, strict=True))
-        defaults = {name: self.decode(item) for name, item in description["defaults"].items()}
+            value.type = TensorType(*self._decode_as(description["inputs"][name], _InputType))
+        outputs = dict(zip(self._decode_as(description["outputs"], tuple[str, ...]), graph.outputs, strict=True))
+        defaults = {name: self._decode_as(item, Array) for name, item in description["defaults"].items()}
         state = {name: output for name, output in description["state"].items() if inputs[name] and outputs[output]}
+        if any(defaults[name].dtype != inputs[name].dtype for name in state):
+            raise ValueError("a variable's first value has another dtype")
         sources = {name: self._values[number] for name, number in description["sources"].items()}
         return rebuilt(Program(graph, inputs, outputs, defaults, state, sources))
 
@@ -187,26 +220,44 @@ class _Loader:
             case {"layer": kind, "fields": fields}:
                 if kind not in self._layers:
                     raise UnsupportedError(f"its layer {kind!r} is from a newer release: upgrade tfgraph_import")
-                return self._layers[kind](**{name: self.decode(value) for name, value in fields.items()})
+                return self._record(self._layers[kind], fields)
             case {"record": name, "fields": fields}:
-                return Record.classes[name](**{name: self.decode(value) for name, value in fields.items()})
+                return self._record(Record.classes[name], fields)
             case {"graph": graph}:
                 nodes = [
-                    Node(str(name), self.decode(layer), self._lookup(inputs), self._lookup(outputs))
+                    Node(str(name), self._decode_as(layer, Layer), self._lookup(inputs), self._lookup(outputs))
                     for name, layer, inputs, outputs in graph["nodes"]
                 ]
                 return Graph(self._lookup(graph["inputs"]), nodes, self._lookup(graph["outputs"]))
             case {"dim": terms}:
-                return sum(dims.product([factor, *map(self._atom, atoms)]) for factor, *atoms in terms)
+                return sum(
+                    dims.product([self._decode_as(factor, int), *map(self._atom, atoms)]) for factor, *atoms in terms
+                )
             case {"dtype": name}:
-                return dtype_named(name)
+                return dtype_named(self._decode_as(name, str))
             case {"array": name, "shape": shape, "stored": stored, "offset": offset}:
+                check_tensor_size(shape, dtype_named(name).itemsize)
                 array = np.frombuffer(self._weights, dtype_named(name), int(np.prod(stored)), offset).reshape(stored)
                 return array if shape == stored else np.broadcast_to(array, shape)
         return item
 
+    def _decode_as(self, item: Any, hint: Any) -> Any:
+        if not _is_a(hint)(value := self.decode(item)):
+            raise TypeError(f"{item!r:.80} is no {hint}")
+        return value
+
+    def _record(self, cls: type[Record], fields: dict[str, Any]) -> Record:
+        hints = _field_hints(cls.__name__)
+        record = cls(**{name: self._decode_as(item, hints[name]) for name, item in fields.items()})
+        hash(record)  # Fails if a field with no default is missing.
+        if isinstance(record, Quantization) and not 0 < len(record.scales) == len(record.zero_points):
+            raise ValueError("a quantisation needs a zero point for each scale")
+        return record
+
     def _atom(self, item: Any) -> Any:
-        return dims.symbol(item) if isinstance(item, str) else dims.OPERATIONS[item[0]](*self.decode(item[1:]))
+        if isinstance(item, str):
+            return dims.symbol(item)
+        return dims.OPERATIONS[item[0]](*self._decode_as(item[1:], dims.Shape))
 
     def _lookup(self, numbers: list[int]) -> tuple[Value, ...]:
         for number in numbers:

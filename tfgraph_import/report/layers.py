@@ -58,9 +58,14 @@ def parameters_of(graph: Graph) -> list[Array]:
     return [x for x in graph.weights() if is_parameter(x.dtype, x.shape, id(x) in quantized)]
 
 
+def unquantized(layer: Layer) -> Layer:
+    """Most quantised layers hold the plain one that they stand for."""
+    return getattr(layer, "layer", None) or layer
+
+
 def multiply_accumulates(node: Node) -> Dim:
-    """Of convolutions and matrix products. A quantised one holds the plain one as its `layer`."""
-    kind = getattr(node.layer, "layer", node.layer).kind
+    """Of convolutions and matrix products."""
+    kind = unquantized(node.layer).kind
     if kind not in ("conv", "conv_transpose", "matmul"):
         return 0
     x, weights, result = node.inputs[0].shape, node.inputs[1].shape, node.outputs[0].shape

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tfgraph_import.graph.program import Program
-from tfgraph_import.report.layers import End, parameters_of, type_text
+from tfgraph_import.report.layers import End, parameters_of, type_text, unquantized
 
 
 class Box(NamedTuple):
@@ -47,7 +47,7 @@ def program_boxes(program: Program) -> list[Box]:
     for node in program.graph.nodes:
         # Sizes come from any tensor that has them, so their edges would only clutter.
         if node.outputs and node.layer.kind != "sizes":
-            layer = getattr(node.layer, "layer", node.layer)
+            layer = unquantized(node.layer)
             op = str(getattr(layer, "op", ""))
             label = op if op and layer.elementwise else f"{op} {layer.kind}".strip()
             inputs = [places[x] for x in node.inputs if x in places]

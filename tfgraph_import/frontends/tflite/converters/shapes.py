@@ -31,7 +31,6 @@ moving("CONCATENATION")(lambda first, *others, axis=0: layers.concat([first, *ot
 moving("PACK")(lambda first, *others, axis=0: layers.stack([first, *others], axis))
 moving("UNPACK")(lambda x, *, axis=0, call: layers.unstack(x, len(call.operator.outputs), axis))
 moving("SPLIT")(lambda axis, x, *, call: layers.split(x, len(call.operator.outputs), static_axis(axis, x.rank)))
-moving("SPLIT_V")(lambda x, sizes, axis: shapes.split_with_rest(x, sizes, static_axis(axis, x.rank)))
 moving("SLICE")(slicing.sized_slice)
 moving("TILE")(shapes.tile)
 moving("FILL")(shapes.fill)
@@ -64,6 +63,12 @@ def _scalar(x: Value) -> Value:
 @stored("RANGE")
 def arange(start: Value, limit: Value, step: Value, *, call: Call) -> Value:
     return layers.arange(_scalar(start), _scalar(limit), _scalar(step), dtype=call.dtype)
+
+
+@moving("SPLIT_V")
+def split_into(x: Value, sizes: Value, axis: Value, *, call: Call) -> list[Value]:
+    sizes = layers.with_shape(sizes, [len(call.operator.outputs)], "the sizes")
+    return shapes.split_with_rest(x, sizes, static_axis(axis, x.rank))
 
 
 @moving("PADV2")
