@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,9 +19,9 @@ def protect(sources: Iterable[Path], output: PathLike) -> None:
 @contextmanager
 def writing(path: PathLike, sources: Iterable[Path] = ()) -> Iterator[BinaryIO]:
     """Open a scratch file that replaces `path` on success. Refuses to replace any of `sources`."""
-    target = Path(path).resolve()
+    target = Path(os.path.realpath(path))
     protect(sources, target)
-    if target.exists() and not target.is_file():
+    if os.path.exists(target) and not target.is_file():
         raise UsageError(f"cannot write {path}: it is not a regular file")
     scratch = target.with_name(f".{os.urandom(6).hex()}.part")
     try:
@@ -31,4 +31,5 @@ def writing(path: PathLike, sources: Iterable[Path] = ()) -> Iterator[BinaryIO]:
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from error
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            scratch.unlink()

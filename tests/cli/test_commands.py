@@ -60,6 +60,8 @@ def test_help_and_version(cli, arguments, words):
         ("inspect", "MODEL"),
         ("classifier.pbtxt -o m.txt", ".onnx or .net"),
         ("classifier.pbtxt -o no/m.onnx", "cannot write"),
+        ("classifier.pbtxt -o pad.pbtxt/m.onnx", "cannot write pad.pbtxt/m.onnx"),
+        (f"classifier.pbtxt -o {'m' * 300}.onnx", "cannot write"),
         ("classifier.pbtxt -o m.net --channels-first", "only to .onnx"),
         ("classifier.pbtxt -o m.onnx --outputs Logits", "did you mean 'logits'"),
         ("classifier.pbtxt -o m.onnx --shape featurs=1,4", "did you mean 'features'"),
