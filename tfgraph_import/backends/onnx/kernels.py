@@ -27,7 +27,7 @@ _TABLE = """
 ?bBhHiIqQfd  0   T    Tile
 ?bBiIqQfd    02  T    Pad
 ?iqfd        0   T    Trilu
-bBiIqfd      12  T    Where
+Biqfd        12  T    Where
 bBhHiIqQfd   *   T    Abs Add Sub Mul Div Mod Sign
 ?bBhHiIqQfd  *   ?    Equal
 bBhHiIqQfd   *   ?    Less LessOrEqual Greater GreaterOrEqual
