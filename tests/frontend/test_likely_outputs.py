@@ -67,3 +67,11 @@ def test_the_results_are_the_outputs(build, form):
         results = build()
     outputs = [f"{name}:{port}" for name, port in likely_outputs(by_name(graph.as_graph_def().node))]
     assert outputs == [result.name for result in results]
+
+
+def test_a_last_state_that_pruning_kept_is_an_output():
+    with dataflow_control(), tf.Graph().as_default() as graph:
+        _, a, b = tf.while_loop(lambda i, a, b: i < 3, lambda i, a, b: (i + 1, a + b, a * b), [0, *[sequence()] * 2])
+        names = [a.op.name, tf.negative(b).op.name]
+    pruned = tf1.graph_util.extract_sub_graph(graph.as_graph_def(), names)
+    assert [name for name, _ in likely_outputs(by_name(pruned.node))] == names

@@ -48,3 +48,16 @@ def ctc_greedy_decoder(draw):
         "merge_repeated": draw.chance(),
         "blank_index": draw.choice([-1, draw.axis(classes)]),
     }
+
+
+@cases("CTCBeamSearchDecoder")
+def ctc_beam_search_decoder(draw):
+    """Only float32, as TensorFlow adds probabilities in that whatever the dtype."""
+    steps, batch, classes = draw.int(1, 25), draw.int(1, 4), draw.int(2, 7)
+    return {
+        "inputs": draw.array([steps, batch, classes]) * draw.choice([0.3, 1, 3]),
+        "sequence_length": draw.array([batch], "int32", draw.choice([0, steps]), steps),
+        "beam_width": draw.choice([1, 2, 3, 5, 10, 100]),
+        "top_paths": 1,
+        "merge_repeated": draw.chance(),
+    }

@@ -6,7 +6,7 @@ checks the model is set aside.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from tfgraph_import.errors import UsageError
@@ -123,19 +123,30 @@ class _Dataflow:
         return loops | branches | self.after(tied, self.matching("(Ref)?Merge"))
 
     def spare_results(self) -> set[str]:
-        """The unused results of loops and branches whose other results are used: counters, last states, statistics."""
-        results: dict[Ref, list[str]] = defaultdict(list)
-        for name in self.matching(f"{_LOOPS}|{_BRANCHES}"):
-            results[name, 0] = [user for user in self.users.get(name, ()) if self.kinds[user] == "Identity"]
-        for name in self.matching("(Ref)?Exit"):
-            for switch, _ in self.inputs[name]:
-                for condition in self.inputs.get(switch, [])[1:]:
-                    results[condition].append(name)
-        spare = {name for group in results.values() if any(map(self.users.get, group)) for name in group}
+        """The results of loops and branches that nobody asked for: counters, last states, statistics."""
+        spare: set[str] = set()
+        for results in self._control_results():
+            if any(map(self.users.get, results)):
+                spare.update(results)
         # A While's first two results are always its counter and its limit.
         for loop in self.matching(_LOOPS):
-            spare.update(name for name in results[loop, 0] if self.inputs[name][0][1] < 2)
+            spare.update(name for name in self._copies(loop) if self.inputs[name][0][1] < 2)
         return spare - self.users.keys()
+
+    def _copies(self, name: str) -> list[str]:
+        """TensorFlow wraps each result of a While or If in an Identity, in the op's own name scope."""
+        users = self.users.get(name, ())
+        return [user for user in users if self.kinds[user] == "Identity" and user.startswith(f"{name}/")]
+
+    def _control_results(self) -> Iterator[list[str]]:
+        """For each loop or branch. Freezing prunes a TF1 loop's Exits, so those that it leaves were asked for."""
+        yield from map(self._copies, self.matching(f"{_LOOPS}|{_BRANCHES}"))
+        exits = self.matching("(Ref)?Exit")
+        for condition in self.matching("LoopCond"):
+            switches = self.users.get(condition, ())
+            results = [user for switch in switches for user in self.users.get(switch, ()) if user in exits]
+            if len(results) >= len(switches):
+                yield results
 
     def plain_ends(self) -> set[str]:
         ends = {name for name, refs in self.inputs.items() if refs and name not in self.users}

@@ -61,7 +61,7 @@ _RANKS: dict[str, dict[int, int]] = {
     "OneHot": {1: 0},
     "Multinomial": {0: 2, 1: 0},
     "SparseTensorDenseMatMul": {0: 2, 1: 1, 2: 1, 3: 2},
-    "CTCGreedyDecoder": {0: 3, 1: 1},
+    **{f"CTC{search}Decoder": {0: 3, 1: 1} for search in ("Greedy", "BeamSearch")},
     **{op: {0: 1} for op in ("RandomUniform", "RandomStandardNormal", "TruncatedNormal")},
     **{f"NonMaxSuppression{form}": {0: 2, 1: 1, 2: 0, 3: 0, 4: 0, 5: 0} for form in ("", "V2", "V3", "V4", "V5")},
     **{f"Resize{method}": {0: 4, 1: 1} for method in ("Bilinear", "NearestNeighbor", "Bicubic", "Area")},

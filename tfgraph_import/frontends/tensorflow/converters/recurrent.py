@@ -1,4 +1,4 @@
-"""Block LSTM and GRU cells, and greedy CTC decoding."""
+"""Block LSTM and GRU cells."""
 
 from __future__ import annotations
 
@@ -6,19 +6,15 @@ from collections.abc import Sequence
 
 from tfgraph_import.frontends.tensorflow.registry import converter
 from tfgraph_import.graph.graph import Value
-from tfgraph_import.graph.types import INT64
-from tfgraph_import.layers.binary import equal, select
 from tfgraph_import.layers.checks import require, require_shape
 from tfgraph_import.layers.control import for_loop
 from tfgraph_import.layers.matmul import matmul
 from tfgraph_import.layers.operands import as_value, check_rank
 from tfgraph_import.layers.pad import pad
-from tfgraph_import.layers.reduce import arg_extreme, reduce
-from tfgraph_import.layers.shape import arange, as_dims, concat, expand_dims, reshape, split, transpose
+from tfgraph_import.layers.shape import as_dims, concat, reshape, split
 from tfgraph_import.layers.slicing import gather
 from tfgraph_import.layers.unary import cast
 from tfgraph_import.recipes.activations import widened
-from tfgraph_import.recipes.indices import kept_as_sparse
 from tfgraph_import.recipes.recurrent import Gate, LstmStep, lstm_step, sigmoid, tanh
 
 LSTM_OUTPUTS = ["i", "cs", "f", "o", "ci", "co", "h"]
@@ -100,23 +96,3 @@ def gru_cell(x: Value, previous: Value, w_ru: Value, w_c: Value, b_ru: Value, b_
     reset, update = split(sigmoid(matmul(concat([x, previous], 1), w_ru) + b_ru), 2, 1)
     candidate = tanh(matmul(concat([x, previous * reset], 1), w_c) + b_c)
     return [reset, update, candidate, update * (previous - candidate) + candidate]
-
-
-@converter("CTCGreedyDecoder", outputs=["decoded_indices", "decoded_values", "decoded_shape", "log_probability"])
-def ctc_greedy_decoder(
-    logits: Value, lengths: Value, *, merge_repeated: bool = False, blank_index: int = -1
-) -> list[Value]:
-    check_rank(logits, 3, "the logits")
-    steps, batch, classes = logits.shape
-    blank = as_value(blank_index + classes if blank_index < 0 else blank_index, INT64)
-    require(as_value(steps * batch * classes) > 0, "the logits must not be empty")
-    require((blank >= 0) & (blank < classes), f"blank_index {blank_index} is not one of the classes")
-    require_shape(lengths.shape, [batch], "the shape of sequence_length")
-    require(lengths <= steps, "a sequence_length is above the number of time steps")
-    best, scores = (transpose(x, [1, 0]) for x in (arg_extreme(logits, 2, True), reduce("max", logits, [2])))
-    inside = arange(0, steps) < reshape(cast(lengths, INT64), [batch, 1])
-    kept = inside & ~equal(best, blank)
-    if merge_repeated:
-        kept = kept & ~equal(best, pad(best, [[0, 0], [1, 0]], fill=-1)[:, :steps])
-    cost = expand_dims(reduce("sum", select(inside, -scores, 0), [1]), 1)
-    return [*kept_as_sparse(best, kept), cost]
