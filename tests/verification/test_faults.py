@@ -117,6 +117,20 @@ def test_quantised_error_is_in_steps(tmp_path):
     assert (failure.backends, failure.difference.error, failure.difference.unit) == (("reference",), 1, "steps")
 
 
+def test_a_wrong_inner_node_of_our_own_int8_onnx_file_is_named(tmp_path):
+    def chain(weight):
+        model, kind = lite.Model(), lite.Kind("int8", 0.5)
+        x = model.input(np.zeros((1, 4, 4, 1), np.int8), kind)
+        for factor in 1, weight, 1:
+            weights = model.constant(np.full((1, 1, 1, 1), factor, np.int8), lite.Kind("int8", 1.0))
+            bias = model.constant([0], lite.Kind("int32", 0.5))
+            x = model.op("CONV_2D", [x, weights, bias], kind, stride_w=1, stride_h=1)
+        return model.returning(x).data()
+
+    import_graph(chain(-1)).to_onnx(tmp_path / "m.onnx")
+    assert verify(chain(1), against=tmp_path / "m.onnx").first_failure.tensor == "t6"
+
+
 @pytest.mark.parametrize("form", ["net", "onnx", "channels first"])
 def test_against_a_file_of_ours(tmp_path, form):
     for activation in tf.tanh, tf.sigmoid:

@@ -18,6 +18,7 @@ from tfgraph_import.errors import BackendError, FormatError, RunError, UsageErro
 from tfgraph_import.formats.onnx_schema import ModelProto
 from tfgraph_import.graph.program import Program
 from tfgraph_import.graph.types import Array, PartialShape
+from tfgraph_import.layers.quantization import INT8, UINT8, flipped
 from tfgraph_import.verification.compare import Difference
 from tfgraph_import.verification.evidence import Call
 from tfgraph_import.verification.findings import Findings, Verification
@@ -92,7 +93,7 @@ class OnnxFile:
         sound = (judge.tensors[name] for name in inner.keys() & call.answers.keys() - differing.keys())
         suspects = set(judge.leading_to(judge.tensors[name] for name in wrong)).difference(judge.leading_to(sound))
         for name, found in differing.items():
-            outcome = found if judge.tensors[name] in suspects else "another tensor has its name"
+            outcome = found if judge.tensors[name] in suspects else "different, but not the cause of a wrong output"
             findings.record(name, _LABEL, outcome, call.answers[name])
 
     def _compared(self, judge: Judge, findings: Findings, names: dict[str, str], call: Call) -> dict[str, Difference]:
@@ -101,6 +102,8 @@ class OnnxFile:
         differing = {}
         for name, actual in zip(names, self._run(list(names.values()), call.feeds) if names else ()):
             expected = call.answers[name]
+            if names[name] not in self.outputs and {actual.dtype, expected.dtype} == {INT8, UINT8}:
+                actual = flipped(actual)  # Our own files hold int8 activations as uint8.
             layouts = [actual, np.moveaxis(actual, 1, -1)] if actual.ndim > 2 else [actual]
             fitting = [array for array in layouts if array.shape == expected.shape] or [actual]
             found = [each for array in fitting if (each := judge.difference(name, array, expected, RUNTIME))]

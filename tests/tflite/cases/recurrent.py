@@ -110,7 +110,8 @@ def rnn(c):
         options["time_major"] = c.chance()
         x = sequence(c, FLOAT, batch, features, options["time_major"])
     inputs = [x, weights(c, units, features), weights(c, units, units), weights(c, units), state(c, batch, units)]
-    return c.add(inputs, F, **options)
+    y = c.add(inputs, F, **options)
+    return [y, c.model.op("FULLY_CONNECTED", [inputs[-1], weights(c, 2, units), None], F)] if c.chance() else y
 
 
 @cases("SVDF")

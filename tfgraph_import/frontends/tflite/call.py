@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tfgraph_import.errors import ModelError, UnsupportedError
 from tfgraph_import.formats.tflite import Tensor
 from tfgraph_import.formats.tflite_tensors import tensor_dtype
-from tfgraph_import.frontends.tflite.pruning import Step, Variable
+from tfgraph_import.frontends.tflite.pruning import STATE_INPUTS, Step, Variable
 from tfgraph_import.frontends.tflite.registry import INTEGER_VERSIONS, Converter
 from tfgraph_import.frontends.tflite.tensors import quantization_of, stored_quantization
 from tfgraph_import.graph import dims
@@ -82,8 +82,11 @@ class Call:
     def convert(self, converter: Converter, items: list[Any]) -> list[Any]:
         if converter.takes == "anything":
             return converter(self, items)
-        if "call" not in converter.keywords or not self.step.writes:
-            items = [self.variables.read(x) if isinstance(x, Variable) and x.tensor >= 0 else x for x in items]
+        written = STATE_INPUTS.get(self.operator.op, ())
+        items = [
+            self.variables.read(x) if isinstance(x, Variable) and x.tensor >= 0 and place not in written else x
+            for place, x in enumerate(items)
+        ]
         if any(isinstance(x, Variable) and x.tensor < 0 for x in items):
             raise ModelError("it takes tensors, and was given a resource")
         narrow = any(self.tensors[index].type == "int4" for index in self.operator.outputs)

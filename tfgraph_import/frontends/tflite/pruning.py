@@ -8,6 +8,12 @@ from tfgraph_import.errors import UnsupportedError
 from tfgraph_import.formats.tflite import LiteModel, Operator, Tensor
 from tfgraph_import.frontends.tflite.registry import converter_for
 
+STATE_INPUTS = {
+    **dict.fromkeys(("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM"), (18, 19)),
+    **dict.fromkeys(("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", "SVDF"), (4,)),
+    "BIDIRECTIONAL_SEQUENCE_LSTM": (35, 36, 37, 38),
+}
+"""The variable tensors that an operator writes. It only reads any others."""
 _MOST_LISTED = 40
 
 
@@ -104,6 +110,6 @@ class Pruner:
                     *(aliases.get(x, ()) for x in operator.inputs), *(step.variables for step in inner)
                 )
                 aliases.update((x, variables) for x in operator.outputs if graph.tensors[x].type == "resource")
-                writes = operator.op == "ASSIGN_VARIABLE" or not own.keys().isdisjoint(operator.inputs)
+                writes = operator.op == "ASSIGN_VARIABLE" or (operator.op in STATE_INPUTS and bool(variables))
                 steps.append(Step(operator, variables, writes or any(step.writes for step in inner)))
         return self._steps[index]

@@ -47,7 +47,7 @@ def lstm_weights(inputs: Sequence[Any], norms: Sequence[Any] = ()) -> LstmWeight
     peepholes, norms = (inputs[8], inputs[9], None, inputs[10]), [*norms, *[None] * 4]
     gates = list(map(GateWeights, inputs[:4], inputs[4:8], peepholes, inputs[11:15], norms))[inputs[0] is None :]
     needed = [x for gate in gates for x in (gate.input, gate.recurrent, gate.bias)]
-    if any(x is None for x in needed) or any(isinstance(x, Variable) for x in (*inputs, *norms)):
+    if any(x is None for x in needed):
         raise ModelError("some of its weights are missing")
     return LstmWeights(gates, *inputs[15:17])
 
