@@ -163,7 +163,9 @@ def foreign_file(path, activation, output="y0:0"):
 def test_against_another_tools_file(tmp_path):
     report = verify(cnn(), against=foreign_file(tmp_path / "m.onnx", "Tanh"))
     assert report and report.inputs == [{"x0:0": [3, 6, 8, 2]}]
-    assert [(check.tensor, check.reason) for check in report.unchecked] == [("conv", "another tensor has its name")]
+    assert [(check.tensor, check.reason) for check in report.unchecked] == [
+        ("conv", "different, but not the cause of a wrong output")
+    ]
     assert verify(cnn(), against=foreign_file(tmp_path / "m.onnx", "Sigmoid")).first_failure.node == "middle"
     with pytest.raises(UsageError, match="'result'"):
         verify(cnn(), against=foreign_file(tmp_path / "m.onnx", "Tanh", "result"))
