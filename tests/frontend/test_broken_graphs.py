@@ -52,6 +52,8 @@ def imported(text):
         (node("y", "Neg", "x", "x"), r"'y' \(Neg\): it has 2 inputs, and takes 1"),
         (node("y", "LeakyRelu", "x", attrs=attr("alpha", 's: "a"')), r"'y' \(LeakyRelu\).*'alpha' must be float"),
         (node("y", "Neg", "x", attrs=attr("twice", "b: true")), r"'y' \(Neg\).*'twice' is not known"),
+        (node("y", "Neg", "x", attrs=attr("T", "type: DT_INT32")), r"'y' \(Neg\).*'T' is int32.*float32"),
+        (node("y", "", "x"), "no op at all.*'y'"),
         (node("y", "Cast", "x"), r"'y' \(Cast\).*'DstT' is missing"),
         (node("y", "Merge", "x", "x"), r"'y' \(Merge\).*not the two sides of one predicate"),
         (node("y", "Exit", "x"), r"'y' \(Exit\)"),

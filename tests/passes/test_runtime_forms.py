@@ -10,6 +10,7 @@ from tests.oracle import Model, check, floats
 from tests.routes import assert_routes
 from tests.tflite.case import Case
 from tests.tflite.models import Kind, LiteRt, assert_matches
+from tfgraph_import import RunError
 from tfgraph_import.passes import narrow, optimized
 
 
@@ -82,3 +83,16 @@ def test_an_integer_mean_between_scales_far_apart(scale):
     axes = case.model.constant(np.int32([1, 2]))
     model = case.model.returning(case.add([x, axes], Kind("int8", scale), keep_dims=True))
     assert_matches(model.network(), model.feeds, LiteRt(model.data())(model.feeds))
+
+
+@pytest.mark.parametrize(("shape", "index_shape"), [((9,), (2, 40, 30)), ((2, 20, 30, 5), (3,)), ((2, 600, 4), (2, 2))])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_gathering_many_single_elements(shape, index_shape, transposed):
+    def build(x, indices):
+        return tf.gather(tf.transpose(x), indices) if transposed else tf.gather(x, indices, axis=-1)
+
+    indices = np.random.default_rng(0).integers(shape[-1], size=index_shape, dtype=np.int32)
+    network = check(build, floats(*shape), indices, symbolic=(lambda place, axis: axis == 0, False))
+    for outside in -1, shape[-1]:
+        with pytest.raises(RunError):
+            network.run({"x0": floats(*shape), "x1": np.full_like(indices, outside)}, "onnxruntime")

@@ -27,9 +27,10 @@ def expm1(w: Writer, x: Wire) -> Wire:
 
 
 def log1p(w: Writer, x: Wire) -> Wire:
-    rounded = x + 1
-    lost = x - (rounded - 1)
-    return w.op("Log", rounded) + w.where(w.op("Abs", x) < 0.5, lost / rounded, 0)
+    # Adds back what rounding 1 + x loses. At the ends of the clip that is exactly 0.
+    near = w.op("Clip", x, -0.5, 0.5)
+    rounded = near + 1
+    return w.op("Log", x + 1) + (near - (rounded - 1)) / rounded
 
 
 def sigmoid(w: Writer, x: Wire) -> Wire:
@@ -105,6 +106,8 @@ def elu(w: Writer, x: Wire) -> Wire:
     return w.op("Max", x, w.op("Exp", w.op("Min", x, 0)) - 1) if w.for_runtime else w.op("Elu", x)
 
 
-@_beyond_float32("Softplus")
 def softplus(w: Writer, x: Wire) -> Wire:
+    # ONNX Runtime's own operator takes three times as long as all of these.
+    if x.dtype == FLOAT32 and not w.for_runtime:
+        return w.op("Softplus", x)
     return w.op("Max", x, 0) + log1p(w, w.op("Exp", -w.op("Abs", x)))

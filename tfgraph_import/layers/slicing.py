@@ -1,5 +1,6 @@
 """Layers that pick parts of a tensor."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from tfgraph_import.layers.unary import cast
 
 END = 1 << 62
 """Past the end of any axis; -END is before its start."""
+_MANY_ELEMENTS = 1024
 
 
 def _place(index: Dim, size: Dim, low: bool, backward: bool) -> Dim | None:
@@ -110,7 +112,7 @@ class Gather(Layer):
         return x[index]
 
     def lower(self, w: Writer, x: Wire, indices: Wire) -> Wire:
-        rank = indices.rank
+        rank, index_shape = indices.rank, indices.shape
         if indices.dtype.kind != "i" or indices.dtype.itemsize < 4:
             indices = w.cast(indices, INT64)
         if indices.constant is None and not self.trusted:
@@ -120,7 +122,15 @@ class Gather(Layer):
         layout: list[int] = []
         for axis in x.layout or ():
             layout += range(axis, axis + rank) if axis == self.axis else [axis + (rank - 1) * (axis > self.axis)]
-        return w.op("Gather", w.stored(x, x.layout), indices, axis=x.axis(self.axis)).laid_out(layout)
+        held, axis = w.stored(x, x.layout), x.axis(self.axis)
+        outer = held.shape[:axis]
+        known = math.prod(dim for dim in (*outer, *index_shape) if isinstance(dim, int))
+        if not w.for_runtime or axis < x.rank - 1 or known < _MANY_ELEMENTS or rank == 0:
+            return w.op("Gather", held, indices, axis=axis).laid_out(layout)
+        # For single elements, ONNX Runtime's Gather takes eight times as long as its GatherElements.
+        count = dims.product(index_shape)
+        places = w.op("Expand", w.reshape(indices, [count]), [*outer, count]) if outer else w.reshape(indices, [count])
+        return w.reshape(w.op("GatherElements", held, places, axis=axis), (*outer, *index_shape)).laid_out(layout)
 
     @staticmethod
     def _check(lowest: int, highest: int, size: Dim) -> None:

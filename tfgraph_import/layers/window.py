@@ -117,7 +117,8 @@ def window(
     """`padding` is "SAME", "VALID", or (before, after) for each axis."""
     ones = (1,) * len(size)
     size, strides, dilations = tuple(size), tuple(strides or ones), tuple(dilations or ones)
-    if not len(size) == len(strides) == len(dilations) or min(size + strides + dilations, default=0) < 1:
+    numbers = size + strides + dilations
+    if not len(size) == len(strides) == len(dilations) or min(numbers, default=0) < 1 or max(numbers) >= 2**31:
         raise ModelError(
             f"the window {list(size)}, strides {list(strides)} and dilations {list(dilations)} are invalid"
         )

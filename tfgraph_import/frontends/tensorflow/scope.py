@@ -12,7 +12,7 @@ import numpy as np
 
 from tfgraph_import.errors import Error, LimitError, ModelError, UnsupportedError
 from tfgraph_import.formats.model_file import TensorFlowModel
-from tfgraph_import.formats.tensors import dtype_name
+from tfgraph_import.formats.tensors import dtype_name, numpy_dtype
 from tfgraph_import.frontends.tensorflow.functions import Library
 from tfgraph_import.frontends.tensorflow.items import (
     STRINGS,
@@ -43,6 +43,7 @@ from tfgraph_import.limits import active_limits
 Results = Sequence[Item | None] | Failure
 """An op's outputs by port. None is an output that its converter does not provide."""
 MOST_CANDIDATES = 128
+_COMMON_DTYPES = {enum: numpy_dtype(enum) for enum in (1, 2, 3, 4, 9, 10)}
 _VARIABLE_NAMING = ("container", "shared_name")
 _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 """The shared name that tells TensorFlow not to share."""
@@ -189,7 +190,7 @@ class Scope:
         entry = CONVERTERS.get(op.kind) or (_DIRECT_CALL if op.kind in self.context.library.definitions else None)
         failure = op.controls and self._fault_among(op.controls)
         if entry is None:
-            failure = Failure(None, [x for x in inputs if isinstance(x, Failure)], op.kind, name)
+            failure = Failure(None, [x for x in inputs if isinstance(x, Failure)], op.kind or "no op at all", name)
         elif not failure and entry.takes != "anything":
             failure = failure_among(inputs)
             if failure and _measures_strings(op):
@@ -228,7 +229,10 @@ class Scope:
         keywords = entry.arguments(op.attrs, self.bindings, self.context.model.array)
         for name in entry.injected:
             keywords[name] = self if name == "scope" else op
-        return _for_each_candidate(partial(entry.function, **keywords) if keywords else entry.function, inputs)
+        results = _for_each_candidate(partial(entry.function, **keywords) if keywords else entry.function, inputs)
+        if entry.takes == "tensors" and "T" in op.attrs:
+            _check_stated_dtype(op.attrs["T"].type, inputs + results)
+        return results
 
 
 class _Exhausted(LimitError):
@@ -240,6 +244,16 @@ def _plain_tensors(items: list[Item]) -> bool:
         if type(x) is not Value or x.type.elements:
             return False
     return True
+
+
+def _check_stated_dtype(stated: int, items: list[Any]) -> None:
+    """The tensors' own dtypes decide how an op is converted, but TensorFlow refuses a `T` that is none of them."""
+    if (dtype := _COMMON_DTYPES.get(stated)) is None:
+        return
+    for x in items:
+        if type(x) is not Value or x.dtype == dtype:
+            return
+    raise ModelError(f"the attribute 'T' is {dtype}, but the op works on {items[0].dtype}; correct it or add a Cast")
 
 
 def _measures_strings(op: Op) -> bool:
