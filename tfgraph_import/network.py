@@ -182,7 +182,7 @@ class Network:
 
     def __repr__(self) -> str:
         inputs, outputs = (
-            ", ".join(f"{n}: {info}" for n, info in ends.items()) for ends in (self.inputs, self.outputs)
+            ", ".join(f"{repr(n)[1:-1]}: {info}" for n, info in ends.items()) for ends in (self.inputs, self.outputs)
         )
         return f"<Network ({inputs}) -> ({outputs}), {len(self.program.graph.nodes)} layers>"
 

@@ -8,8 +8,9 @@ import tensorflow as tf
 
 from tests.oracle import Model, check, floats
 from tests.routes import assert_same, exported
+from tfgraph_import import passes
 from tfgraph_import.graph.interpreter import interpret
-from tfgraph_import.passes import optimized
+from tfgraph_import.passes import linear, optimized
 
 IMAGES = floats(2, 6, 7, 4)
 SLOPES = floats(4, seed=1)
@@ -120,7 +121,8 @@ def test_mish_needs_no_logarithm(offset, fused):
     def build(x):
         return tf.tanh(tf.math.log(tf.exp(x) + offset) if offset else tf.nn.softplus(x))
 
-    ops = onnx_ops(build, np.float32([-np.inf, -200, -9, -1, 0, 0.5, 9, 21, 80, 200, np.inf, np.nan]))
+    with np.errstate(all="ignore"):
+        ops = onnx_ops(build, np.float32([-np.inf, -200, -9, -1, 0, 0.5, 9, 21, 80, 200, np.inf, np.nan]))
     assert ops.keys().isdisjoint({"Log", "Softplus"}) == fused
 
 
@@ -175,3 +177,9 @@ def test_a_scale_along_other_axes_stays_outside_the_normalisation():
 )
 def test_scatters_scans_and_pools_are_not_taken_for_arithmetic(build):
     check(build, IMAGES)
+
+
+def test_a_pass_that_fails_is_left_out(monkeypatch):
+    monkeypatch.setattr(passes, "SURVIVABLE", (IndexError,))
+    monkeypatch.setattr(linear, "rewrite", lambda graph: [][0])
+    assert "Add" in onnx_ops(lambda x: conv(x) + floats(5), IMAGES)

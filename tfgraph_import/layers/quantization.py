@@ -12,6 +12,7 @@ from tfgraph_import.graph.lowering import Wire, Writer
 from tfgraph_import.graph.types import FLOAT32, INT32, INT64, Array, DType, Quantization, TensorType, same_dim
 from tfgraph_import.layers.fixed_point import round_away
 from tfgraph_import.layers.operands import check_kind
+from tfgraph_import.layers.slicing import Gather
 
 INT8: DType = np.dtype(np.int8)
 UINT8: DType = np.dtype(np.uint8)
@@ -208,8 +209,8 @@ class Lookup(Layer):
                 real = w.op(self.like, real.laid_out(None), **attributes).laid_out(real.layout)
             return emit_quantize(w, real, encoding_of(table), (int(entries.min()), int(entries.max())))
         # A negative index counts from the end.
-        result = w.op("Gather", np.roll(entries, np.iinfo(x.dtype).min), w.cast(x.laid_out(None), INT32))
-        return result.laid_out(x.layout)
+        rolled, indices = w.constant(np.roll(entries, np.iinfo(x.dtype).min)), w.cast(w.stored(x, x.layout), INT32)
+        return Gather(0, trusted=True).lower(w, rolled, indices).laid_out(x.layout)
 
 
 def dequantize(x: Value) -> Value:

@@ -4,8 +4,9 @@ import importlib
 from collections.abc import Callable
 from functools import partial
 
+from tfgraph_import.graph.interpreter import KERNEL_ERRORS
 from tfgraph_import.graph.program import Program
-from tfgraph_import.graph.replay import rebuilt
+from tfgraph_import.graph.replay import Pass, rebuilt
 
 PASSES = {
     "complex": "complex64 complex128",
@@ -18,6 +19,7 @@ PASSES = {
     "unsigned": "quantize quantized_product quantized_binary quantized_reduction",
 }
 """In order: a module here whose `rewrite` is a Pass, and the kinds, ops or dtypes that make it worth loading."""
+SURVIVABLE: tuple[type[Exception], ...] = KERNEL_ERRORS
 
 
 def optimized(program: Program, block_size: Callable[[], int] | None = None) -> Program:
@@ -25,17 +27,28 @@ def optimized(program: Program, block_size: Callable[[], int] | None = None) -> 
     present = _survey(program)
     for name, triggers in PASSES.items():
         if not present.isdisjoint(triggers.split()):
-            program = rebuilt(program, importlib.import_module(f"{__name__}.{name}").rewrite)
+            program = _attempted(program, importlib.import_module(f"{__name__}.{name}").rewrite)
     if block_size and not present.isdisjoint(("conv", "conv_transpose")) and (block := block_size()):
         from tfgraph_import.passes import blocking, planar
 
         for module in planar, blocking:
-            program = rebuilt(program, partial(module.rewrite, block=block))
+            program = _attempted(program, partial(module.rewrite, block=block))
     if block_size and "quantized_product" in present:
         from tfgraph_import.passes import narrow
 
-        program = rebuilt(program, narrow.rewrite)
+        program = _attempted(program, narrow.rewrite)
     return program
+
+
+def _attempted(program: Program, rewrite: Pass) -> Program:
+    """A graph means the same without a pass, so one that cannot cope with it is left out."""
+    try:
+        return rebuilt(program, rewrite)
+    except SURVIVABLE:
+        import logging
+
+        logging.getLogger("tfgraph_import").info("an optimisation was left out", exc_info=True)
+        return program
 
 
 def _survey(program: Program) -> set[str]:

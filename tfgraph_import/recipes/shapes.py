@@ -1,5 +1,7 @@
 """Filling, repeating, splitting, and moving space into the batch."""
 
+import itertools
+
 from tfgraph_import.errors import ModelError
 from tfgraph_import.graph.dims import Dim
 from tfgraph_import.graph.graph import Value
@@ -7,7 +9,7 @@ from tfgraph_import.graph.types import INT64, Ints, normal_axis
 from tfgraph_import.layers.binary import equal, select
 from tfgraph_import.layers.blocks import batch_blocks
 from tfgraph_import.layers.checks import require, require_shape
-from tfgraph_import.layers.operands import as_value, check_rank, entries, shape_of, static_size
+from tfgraph_import.layers.operands import as_value, check_rank, entries, shape_of, static, static_size
 from tfgraph_import.layers.pad import pad
 from tfgraph_import.layers.reduce import reduce
 from tfgraph_import.layers.shape import (
@@ -18,6 +20,7 @@ from tfgraph_import.layers.shape import (
     reshape,
     split,
     squeeze,
+    transpose,
     vector,
     with_shape,
 )
@@ -124,3 +127,9 @@ def select_rows(condition: Value, chosen: Value, otherwise: Value) -> Value:
     elif condition.rank:
         require_shape(condition.shape, chosen.shape, "the shape of the condition")
     return reshape(select(condition, chosen, otherwise), chosen.shape)
+
+
+def permute(x: Value, order: Value) -> Value:
+    require_shape(order.shape, [x.rank], "the shape of the permutation")
+    axes = static(order, "the permutation", itertools.permutations(range(x.rank))).tolist()
+    return transpose(x, [normal_axis(axis, x.rank) for axis in axes])

@@ -200,7 +200,8 @@ def reduction(c):
     kind, shape = BOOL if c.op in ("REDUCE_ANY", "REDUCE_ALL") else c.kind(*MOVABLE), c.sizes()
     if c.op == "REDUCE_PROD":
         kind, shape = c.kind(F, "int32", Q8, Q16, span=2), c.sizes(1, 2, 2)
-    axes = c.integers([c.axis(len(shape)) for _ in range(c.int(0 if c.chance(0.2) else 1, 3))], computed=0)
+    listed = [c.axis(len(shape)) for _ in range(c.int(0 if c.chance(0.2) else 1, 3))]
+    axes = c.integers(listed, computed=0.2 * (len({axis % len(shape) for axis in listed}) == len(listed)))
     rescales = c.op in ("SUM", "MEAN", "REDUCE_PROD") and c.chance(0.8)
     out = c.like(kind, span=40 if c.op == "SUM" else 6) if rescales else kind
     return c.add([c.fed(kind, shape), axes], out, keep_dims=c.chance())
@@ -209,14 +210,14 @@ def reduction(c):
 @cases("ARG_MAX", "ARG_MIN")
 def arg_reduction(c):
     shape, out = c.sizes(), c.kind("int32", "int64")
-    inputs = [c.fed(c.kind(F, "int32", Q8, U8), shape), c.integers([c.axis(len(shape))], "int32", "int64", computed=0)]
+    inputs = [c.fed(c.kind(F, "int32", Q8, U8), shape), c.integers([c.axis(len(shape))], "int32", "int64")]
     return c.add(inputs, out, output_type=out.dtype.upper())
 
 
 @cases("CUMSUM")
 def cumsum(c):
     kind, shape = c.kind(F, "int32", "int64"), c.sizes()
-    inputs = [c.fed(kind, shape), c.integers(c.axis(len(shape)), computed=0)]
+    inputs = [c.fed(kind, shape), c.integers(c.axis(len(shape)))]
     return c.add(inputs, kind, exclusive=c.chance(), reverse=c.chance())
 
 

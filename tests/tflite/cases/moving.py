@@ -28,7 +28,7 @@ def pad(c):
 def expand_dims(c):
     x, kind, shape = tensor(c, 0, 5)
     axis = c.axis(len(shape) + 1)
-    return c.add([x, c.integers(c.choice([axis, [axis]]), *WIDTHS, computed=0)], kind)
+    return c.add([x, c.integers(c.choice([axis, [axis]]), *WIDTHS)], kind)
 
 
 @cases("RESHAPE")
@@ -51,7 +51,9 @@ def squeeze(c):
 @cases("TRANSPOSE")
 def transpose(c):
     x, kind, shape = tensor(c, 1, 5)
-    return c.add([x, c.integers(c.rng.permutation(len(shape)) - len(shape) * c.chance(0.1), computed=0)], kind)
+    from_end = c.chance(0.1)
+    order = c.integers(c.rng.permutation(len(shape)) - len(shape) * from_end, computed=0.15 * (not from_end))
+    return c.add([x, order], kind)
 
 
 @cases("CONCATENATION")
@@ -75,7 +77,7 @@ def pack(c):
 def split(c):
     x, kind, shape = tensor(c)
     axis = c.axis(len(shape))
-    size, place = shape[axis], c.integers(axis, computed=0)
+    size, place = shape[axis], c.integers(axis)
     if c.op == "UNPACK":
         return c.add([x], *[kind] * size, num=size, axis=axis)
     if c.op == "SPLIT":

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from functools import cache, partial
 from typing import Any
-
-import numpy as np
 
 from tfgraph_import.errors import Error, LimitError, ModelError, UnsupportedError
 from tfgraph_import.formats.model_file import TensorFlowModel
@@ -27,22 +24,15 @@ from tfgraph_import.frontends.tensorflow.items import (
 )
 from tfgraph_import.frontends.tensorflow.nodes import Op, Ref, in_order, spell, writers_last
 from tfgraph_import.frontends.tensorflow.registry import CONVERTERS, Converter, FunctionRef
-from tfgraph_import.graph import dims
-from tfgraph_import.graph.builder import constant, current
+from tfgraph_import.graph.builder import current
 from tfgraph_import.graph.graph import Value
 from tfgraph_import.graph.interpreter import KERNEL_ERRORS
 from tfgraph_import.graph.types import DType, PartialShape
-from tfgraph_import.layers.binary import equal
-from tfgraph_import.layers.checks import require
-from tfgraph_import.layers.control import switch
-from tfgraph_import.layers.operands import NotConstant
-from tfgraph_import.layers.reduce import reduce
-from tfgraph_import.layers.shape import stack
 from tfgraph_import.limits import active_limits
+from tfgraph_import.recipes.computed import for_each_candidate
 
 Results = Sequence[Item | None] | Failure
 """An op's outputs by port. None is an output that its converter does not provide."""
-MOST_CANDIDATES = 128
 _COMMON_DTYPES = {enum: numpy_dtype(enum) for enum in (1, 2, 3, 4, 9, 10)}
 _VARIABLE_NAMING = ("container", "shared_name")
 _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
@@ -229,7 +219,7 @@ class Scope:
         keywords = entry.arguments(op.attrs, self.bindings, self.context.model.array)
         for name in entry.injected:
             keywords[name] = self if name == "scope" else op
-        results = _for_each_candidate(partial(entry.function, **keywords) if keywords else entry.function, inputs)
+        results = for_each_candidate(partial(entry.function, **keywords) if keywords else entry.function, inputs)
         if entry.takes == "tensors" and "T" in op.attrs:
             _check_stated_dtype(op.attrs["T"].type, inputs + results)
         return results
@@ -264,29 +254,6 @@ def _measures_strings(op: Op) -> bool:
 
 def holds_strings() -> Failure:
     return Failure(op=STRINGS, node=current().name)
-
-
-def _for_each_candidate(convert: Callable[..., Any], inputs: list[Item]) -> list[Any]:
-    """Convert an op. If an axis or the like is computed, branch on the few values that it can have."""
-    try:
-        results = convert(*inputs)
-        return list(results) if isinstance(results, (list, tuple)) else [results]
-    except NotConstant as error:
-        value, candidates = error.value, list(itertools.islice(error.candidates, MOST_CANDIDATES + 1))
-        if not (0 < len(candidates) <= MOST_CANDIDATES and value in inputs and dims.is_static(value.shape)):
-            raise
-    shape: Any = value.shape
-    options = [constant(np.reshape(candidate, shape), value.dtype) for candidate in candidates]
-    matches = [reduce("min", equal(value, option)) for option in options]
-    require(reduce("max", stack(matches)), "a computed argument has no value that the op allows")
-
-    def fixed(option: Value) -> list[Any]:
-        results = _for_each_candidate(convert, [option if x is value else x for x in inputs])
-        if not all(isinstance(result, Value) for result in results):
-            raise NotConstant(value, "an argument")
-        return results
-
-    return switch(matches[:-1], [partial(fixed, option) for option in options])
 
 
 def _call_directly(*arguments: Item, scope: Scope, node: Op) -> list[Item]:

@@ -18,6 +18,7 @@ from tfgraph_import.graph.graph import Value
 from tfgraph_import.graph.interpreter import KERNEL_ERRORS
 from tfgraph_import.layers.quantization import recode
 from tfgraph_import.limits import active_limits
+from tfgraph_import.recipes.computed import for_each_candidate
 
 Item: TypeAlias = Value | Variable
 
@@ -72,7 +73,7 @@ class Conversion:
         converter = converter_for(operator)
         assert converter is not None
         inputs = [None if place is None else self.item(index, place, items) for place in operator.inputs]
-        results = Call(self, tensors, step).convert(converter, inputs)
+        results = for_each_candidate(lambda *each: Call(self, tensors, step).convert(converter, list(each)), inputs)
         if len(results) != len(operator.outputs):
             raise ModelError(f"it has {len(operator.outputs)} outputs, and gives {len(results)}")
         for place, result in zip(operator.outputs, results):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from functools import partial
 
-from tfgraph_import.frontends.tensorflow.converters.shapes import transpose
 from tfgraph_import.frontends.tensorflow.registry import converter
 from tfgraph_import.graph.graph import Value
 from tfgraph_import.graph.types import INT64
@@ -14,6 +13,7 @@ from tfgraph_import.layers.complex import angle, conjugate, imag, magnitude, mak
 from tfgraph_import.layers.fourier import fft, irfft, rfft
 from tfgraph_import.layers.operands import as_value
 from tfgraph_import.layers.shape import concat, reshape, vector
+from tfgraph_import.recipes.shapes import permute
 
 converter("Complex")(make_complex)
 converter("Real")(real)
@@ -21,7 +21,7 @@ converter("Imag")(imag)
 converter("ComplexAbs")(magnitude)
 converter("Angle")(angle)
 converter("Conj")(conjugate)
-converter("ConjugateTranspose")(lambda x, order: conjugate(transpose(x, order)))
+converter("ConjugateTranspose")(lambda x, order: conjugate(permute(x, order)))
 
 
 def _complex_transform(axes: int, inverse: bool, z: Value) -> Value:

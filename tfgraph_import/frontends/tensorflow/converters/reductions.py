@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -13,53 +12,24 @@ from tfgraph_import.frontends.tensorflow.registry import converter
 from tfgraph_import.graph import dims
 from tfgraph_import.graph.graph import Value
 from tfgraph_import.graph.types import FLOAT64, INT64, DType, normal_axis
-from tfgraph_import.layers.binary import binary, equal, select
+from tfgraph_import.layers.binary import equal, select
 from tfgraph_import.layers.checks import require, require_shape
 from tfgraph_import.layers.complex import conjugate, real
-from tfgraph_import.layers.control import switch
-from tfgraph_import.layers.operands import NotConstant, as_value, check_rank, static_axis
+from tfgraph_import.layers.operands import as_value, check_rank, static_axis
 from tfgraph_import.layers.reduce import arg_extreme, cumprod, cumsum, reduce, softmax
-from tfgraph_import.layers.shape import arange, broadcast, expand_dims, vector
+from tfgraph_import.layers.shape import arange, broadcast, expand_dims
 from tfgraph_import.layers.unary import cast, unary
 from tfgraph_import.recipes.activations import widened
-
-Reducer = Callable[[Value, Sequence[int], bool], Value]
-
-_MOST_AXIS_SETS = 128
-_REPEATED_AXIS = "an axis to reduce is listed twice"
+from tfgraph_import.recipes.computed import REPEATED_AXIS, Reducer, over_computed_axes
 
 
 def reduction(reducer: Reducer, x: Value, axes: Value, *, keep_dims: bool = False) -> Value:
     if axes.constant is None:
-        return _over_computed_axes(reducer, x, axes, keep_dims)
+        return over_computed_axes(reducer, x, axes, keep_dims)
     chosen = [normal_axis(axis, x.rank) for axis in axes.constant.ravel().tolist()]
     if len(set(chosen)) < len(chosen):
-        raise ModelError(_REPEATED_AXIS)
+        raise ModelError(REPEATED_AXIS)
     return reducer(x, chosen, keep_dims)
-
-
-def _over_computed_axes(reducer: Reducer, x: Value, axes: Value, keep_dims: bool) -> Value:
-    """One branch for each set of axes that the run might name."""
-    count = dims.product(axes.shape)
-    counts = [count] if isinstance(count, int) else range(x.rank + 1)
-    every_set = (chosen for each in counts for chosen in itertools.combinations(range(x.rank), each))
-    sets = list(itertools.islice(every_set, _MOST_AXIS_SETS + 1))
-    if len(sets) > _MOST_AXIS_SETS or not (keep_dims or isinstance(count, int)):
-        raise NotConstant(axes, "the axes")
-    if not sets:
-        raise ModelError(f"cannot reduce {count} axes of {list(x.shape)}")
-    listed = vector(axes)
-    require((listed >= -x.rank) & (listed < x.rank), f"an axis to reduce is outside a tensor of rank {x.rank}")
-    normal = expand_dims(select(listed < 0, listed + x.rank, listed), 1)
-    times = reduce("sum", cast(equal(normal, arange(0, x.rank)), INT64), [0])
-    require(times <= 1, _REPEATED_AXIS)
-    mask = reduce("sum", binary("left_shift", times, arange(0, x.rank)))
-    matches = [equal(mask, sum(1 << axis for axis in chosen)) for chosen in sets[:-1]]
-
-    def branch(chosen: Sequence[int]) -> list[Value]:
-        return [reducer(x, chosen, keep_dims)]
-
-    return switch(matches, [partial(branch, chosen) for chosen in sets])[0]
 
 
 def _mean(x: Value, axes: Sequence[int], keep_dims: bool) -> Value:

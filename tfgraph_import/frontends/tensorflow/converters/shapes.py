@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import itertools
-
 from tfgraph_import.frontends.tensorflow.registry import converter
 from tfgraph_import.graph import dims
 from tfgraph_import.graph.builder import constant
 from tfgraph_import.graph.graph import Value
-from tfgraph_import.graph.types import INT32, INT64, DType, Ints, normal_axis
+from tfgraph_import.graph.types import INT32, INT64, DType, Ints
 from tfgraph_import.layers import shape
 from tfgraph_import.layers.binary import equal, select
-from tfgraph_import.layers.checks import require, require_shape
-from tfgraph_import.layers.operands import as_value, check_rank, shape_of, static, static_axis
+from tfgraph_import.layers.checks import require
+from tfgraph_import.layers.operands import as_value, check_rank, shape_of, static_axis
 from tfgraph_import.recipes import shapes
 
 
@@ -50,11 +48,7 @@ def squeeze(x: Value, *, squeeze_dims: Ints = ()) -> Value:
     return shapes.squeeze_ones(x, squeeze_dims)
 
 
-@converter("Transpose")
-def transpose(x: Value, order: Value) -> Value:
-    require_shape(order.shape, [x.rank], "the shape of the permutation")
-    axes = static(order, "the permutation", itertools.permutations(range(x.rank))).tolist()
-    return shape.transpose(x, [normal_axis(axis, x.rank) for axis in axes])
+converter("Transpose")(shapes.permute)
 
 
 @converter("Fill", ignore=["index_type"])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from tfgraph_import.frontends.tflite.call import RANGES, Call, activated
@@ -17,13 +17,14 @@ from tfgraph_import.layers import complex as complex_parts
 from tfgraph_import.layers.binary import binary, equal, select
 from tfgraph_import.layers.bitcast import bitcast
 from tfgraph_import.layers.fourier import rfft
-from tfgraph_import.layers.operands import static, static_axis
+from tfgraph_import.layers.operands import static_axis
 from tfgraph_import.layers.random import random_uniform
 from tfgraph_import.layers.reduce import Reduce, arg_extreme, cumsum, reduce
 from tfgraph_import.layers.shape import reshape, squeeze
 from tfgraph_import.layers.top_k import top_k
 from tfgraph_import.layers.unary import cast, leaky_relu, unary
 from tfgraph_import.recipes import activations
+from tfgraph_import.recipes.computed import over_computed_axes
 from tfgraph_import.recipes.fake_quant import fake_quant
 from tfgraph_import.recipes.random import multinomial, random_normal
 from tfgraph_import.recipes.searching import bucketize
@@ -78,7 +79,13 @@ builtin("MULTINOMIAL")(lambda logits, count, *, call: multinomial(logits, count,
 
 
 def reduction(op: str, x: Value, axes: Value, *, keep_dims: bool = False, call: Call) -> Value:
-    chosen = tuple(sorted({normal_axis(axis, x.rank) for axis in static(axes, "the axes").ravel().tolist() if x.rank}))
+    if axes.constant is None:
+        return over_computed_axes(partial(_reduced, op, call), x, axes, keep_dims)
+    return _reduced(op, call, x, axes.constant.ravel().tolist(), keep_dims)
+
+
+def _reduced(op: str, call: Call, x: Value, axes: Sequence[int], keep_dims: bool) -> Value:
+    chosen = tuple(sorted({normal_axis(axis, x.rank) for axis in axes if x.rank}))
     if x.type.quantization and op not in ("max", "min"):
         # Over no axes it still rescales.
         y = call.apply(Reduce(op, chosen), x) if chosen else call.apply(Reduce(op, (0,)), x[None])[0]

@@ -41,6 +41,7 @@ moving("SPACE_TO_DEPTH")(lambda x, *, block_size: space_to_depth(x, block_size))
 moving("DEPTH_TO_SPACE")(lambda x, *, block_size: depth_to_space(x, block_size))
 moving("GATHER_ND")(lambda x, places: slicing.gather_nd(x, places))
 moving("EMBEDDING_LOOKUP")(lambda rows, table: gather(table, rows))
+moving("TRANSPOSE")(shapes.permute)
 moving("REVERSE_V2")(lambda x, axes: reverse(x, static(axes, "the axes").ravel().tolist()))
 moving("MATRIX_DIAG")(lambda diagonals: matrix_diag(diagonals))
 moving("MATRIX_SET_DIAG")(lambda x, diagonals: matrix_set_diag(x, diagonals))
@@ -87,11 +88,6 @@ def reshape(x: Value, shape: Value | None, *, new_shape: Ints = ()) -> Value:
 @moving("SQUEEZE")
 def squeeze(x: Value, *, squeeze_dims: Ints = ()) -> Value:
     return shapes.squeeze_ones(x, squeeze_dims)
-
-
-@moving("TRANSPOSE")
-def transpose(x: Value, order: Value) -> Value:
-    return layers.transpose(x, [normal_axis(axis, x.rank) for axis in static(order, "the permutation").tolist()])
 
 
 @moving("STRIDED_SLICE")
