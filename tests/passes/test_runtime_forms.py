@@ -96,3 +96,11 @@ def test_gathering_many_single_elements(shape, index_shape, transposed):
     for outside in -1, shape[-1]:
         with pytest.raises(RunError):
             network.run({"x0": floats(*shape), "x1": np.full_like(indices, outside)}, "onnxruntime")
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 4, 3), (0, 1, 4, 2, 3), (0, 1, 3, 4, 2)])
+@pytest.mark.parametrize("dtype", ["float32", "int8", "bool"])
+def test_transposing_many_small_blocks(order, dtype):
+    x = (floats(2, 20, 3, 2, 5) * 3).astype(np.int8).astype(dtype)
+    shapes = False, lambda place, axis: axis < 2
+    check(lambda x: tf.transpose(x, order), x, also=[[x[:0]], [x[:, :1]]], symbolic=shapes, routes=["onnxruntime"])

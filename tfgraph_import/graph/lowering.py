@@ -181,13 +181,16 @@ class Writer(ABC):
         if x.constant is not None:
             return self.constant(x.constant.transpose(order))
         held = x.laid_out(None)
+        before = tuple(x.shape[axis] for axis in x.layout or range(rank)) if type else None
         moved = [place for place, dim in zip(order, type.shape) if dim != 1] if type else order
-        if type and list(moved) == sorted(moved):
-            before = [x.shape[axis] for axis in x.layout or range(rank)]
+        if type and before and list(moved) == sorted(moved):
             result = self.refit(held, before, type.shape)
         else:
-            result = self.shared((x.slot, order), lambda: self.op("Transpose", held, perm=order))
+            result = self.shared((x.slot, order), lambda: self.transposed(held, order, before))
         return Wire(self, result.slot, x.dtype, type)
+
+    def transposed(self, x: Wire, order: Ints, shape: Shape | None) -> Wire:
+        return self.op("Transpose", x, perm=order)
 
     def refit(self, x: Wire, before: Sequence[Dim], after: Sequence[Dim]) -> Wire:
         """Reshape between shapes that differ only in their axes of size 1."""

@@ -156,6 +156,7 @@ def _normalization(root: Value, uses: Uses) -> Found:
     variance, epsilon = with_constant(inner, "add") or (inner, np.zeros(()))
     if (floored := with_constant(variance, "maximum")) and not floored[1].any():
         variance = floored[0]
+    variance = next(iter(operands(variance, "relu")), variance)
     for mean in reversed(ancestors(variance, (*ARITHMETIC, "mean", "sum"), 24)):
         layer = layer_of(mean, Reduce)
         if not layer or not mean.node or epsilon.size != 1:

@@ -1,5 +1,6 @@
-"""ONNX Runtime broadcasts one run of the innermost axes at a time, and starting a run costs as much as 50 elements."""
+"""ONNX Runtime broadcasts and transposes one run of the innermost axes at a time, and starting a run is costly."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,10 +8,12 @@ import numpy as np
 from tfgraph_import.graph import dims
 from tfgraph_import.graph.dims import Shape
 from tfgraph_import.graph.lowering import Wire, Writer
-from tfgraph_import.graph.types import Ints, TensorType
+from tfgraph_import.graph.types import INT32, Ints, TensorType
 
 _SHORT_RUN = 32
 _WORTHWHILE_ELEMENTS = 1024
+_SMALL_BLOCK = 2048
+_MANY_BLOCKS = 16
 
 
 def with_long_runs(w: Writer, operands: Sequence[Wire]) -> tuple[list[Wire], Ints | None]:
@@ -42,3 +45,17 @@ def _repeated(w: Writer, x: Wire, shape: Shape) -> Wire:
     if x.constant is not None and dims.is_static(shape):
         return w.constant(np.broadcast_to(x.constant, [dim for dim in shape if isinstance(dim, int)]))
     return Wire(w, w.op("Expand", x, shape).slot, x.dtype, TensorType(x.dtype, shape))
+
+
+def small_blocks_transposed(w: Writer, x: Wire, order: Ints, shape: Shape) -> Wire | None:
+    """As in a channel shuffle. ONNX Runtime's Transpose would wake its threads for each block."""
+    kept = next(axis for axis, source in enumerate(order) if axis != source)
+    outer, block = shape[:kept], [dim for dim in shape[kept:] if isinstance(dim, int)]
+    if order[-1] == len(order) - 1 or kept + len(block) < len(shape) or not 0 < math.prod(block) <= _SMALL_BLOCK:
+        return None
+    if dims.at_least(_MANY_BLOCKS, dims.product(outer if dims.is_static(outer) else outer[1:])):
+        return None
+    columns = np.arange(math.prod(block), dtype=INT32).reshape(block).transpose(np.subtract(order[kept:], kept))
+    rows = dims.product(outer), columns.size
+    moved = w.op("GatherElements", w.reshape(x, rows), w.op("Expand", columns.ravel(), rows), axis=1)
+    return w.reshape(moved, [shape[axis] for axis in order])

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from tfgraph_import.backends.onnx.kernels import CODES, KERNELS, element_type, working_dtype
-from tfgraph_import.backends.onnx.long_runs import with_long_runs
+from tfgraph_import.backends.onnx.long_runs import small_blocks_transposed, with_long_runs
 from tfgraph_import.backends.onnx.model import Names, OnnxGraph, OnnxModel, OnnxNode
 from tfgraph_import.errors import BackendError, UsageError
 from tfgraph_import.graph import dims
-from tfgraph_import.graph.dims import Dim
+from tfgraph_import.graph.dims import Dim, Shape
 from tfgraph_import.graph.graph import Graph, Node, Value
 from tfgraph_import.graph.interpreter import KERNEL_ERRORS
 from tfgraph_import.graph.lowering import Wire, Writer, channels_first, list_dtype
@@ -99,6 +99,10 @@ class GraphWriter(Writer):
         from tfgraph_import.backends.onnx.saturation import signed_products_are_exact
 
         return signed_products_are_exact()
+
+    def transposed(self, x: Wire, order: Ints, shape: Shape | None) -> Wire:
+        quicker = small_blocks_transposed(self, x, order, shape) if self.for_runtime and shape else None
+        return quicker or super().transposed(x, order, shape)
 
     def parameter(self, label: str, type: TensorType) -> Wire:
         return self._new(label, list_dtype(type.elements.dtype) if type.elements else type.dtype)
