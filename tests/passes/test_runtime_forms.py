@@ -104,3 +104,11 @@ def test_transposing_many_small_blocks(order, dtype):
     x = (floats(2, 20, 3, 2, 5) * 3).astype(np.int8).astype(dtype)
     shapes = False, lambda place, axis: axis < 2
     check(lambda x: tf.transpose(x, order), x, also=[[x[:0]], [x[:, :1]]], symbolic=shapes, routes=["onnxruntime"])
+
+
+@pytest.mark.parametrize("shape", [(2, 100, 90), (100, 0, 90)])
+def test_a_large_select_leaks_nothing_from_the_other_side(shape):
+    def build(x):
+        return tf.where(x > 0, tf.math.log(x), x), tf.where(x < 0, 2.0, tf.sqrt(x)), tf.where(x > 1, 3, 4)
+
+    check(build, floats(*shape), symbolic=(False, lambda place, axis: axis == 0), routes=["onnxruntime"])

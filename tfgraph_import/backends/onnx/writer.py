@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from tfgraph_import.backends.onnx.kernels import CODES, KERNELS, element_type, working_dtype
-from tfgraph_import.backends.onnx.long_runs import small_blocks_transposed, with_long_runs
 from tfgraph_import.backends.onnx.model import Names, OnnxGraph, OnnxModel, OnnxNode
+from tfgraph_import.backends.onnx.quick_forms import picked, small_blocks_transposed, with_long_runs
 from tfgraph_import.errors import BackendError, UsageError
 from tfgraph_import.graph import dims
 from tfgraph_import.graph.dims import Dim, Shape
@@ -103,6 +103,10 @@ class GraphWriter(Writer):
     def transposed(self, x: Wire, order: Ints, shape: Shape | None) -> Wire:
         quicker = small_blocks_transposed(self, x, order, shape) if self.for_runtime and shape else None
         return quicker or super().transposed(x, order, shape)
+
+    def where(self, condition: Wire, chosen: Any, otherwise: Any) -> Wire:
+        quicker = picked(self, condition, chosen, otherwise) if self.for_runtime else None
+        return quicker or super().where(condition, chosen, otherwise)
 
     def parameter(self, label: str, type: TensorType) -> Wire:
         return self._new(label, list_dtype(type.elements.dtype) if type.elements else type.dtype)

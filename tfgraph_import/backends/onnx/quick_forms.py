@@ -1,7 +1,8 @@
-"""ONNX Runtime broadcasts and transposes one run of the innermost axes at a time, and starting a run is costly."""
+"""Forms that ONNX Runtime runs several times faster than the plain operator. Only sessions get them."""
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,12 +13,13 @@ from tfgraph_import.graph.types import INT32, Ints, TensorType
 
 _SHORT_RUN = 32
 _WORTHWHILE_ELEMENTS = 1024
+_WORTHWHILE_CHOICES = 8192
 _SMALL_BLOCK = 2048
 _MANY_BLOCKS = 16
 
 
 def with_long_runs(w: Writer, operands: Sequence[Wire]) -> tuple[list[Wire], Ints | None]:
-    """Like `Writer.aligned`, for the operands of an elementwise layer."""
+    """Like `Writer.aligned`, for an elementwise layer. Starting a run of the innermost axes costs 50 elements' time."""
     held, layout = w.aligned(operands)
     arrays = [place for place, x in enumerate(operands) if any(dim != 1 for dim in x.shape)]
     if not arrays:
@@ -59,3 +61,19 @@ def small_blocks_transposed(w: Writer, x: Wire, order: Ints, shape: Shape) -> Wi
     rows = dims.product(outer), columns.size
     moved = w.op("GatherElements", w.reshape(x, rows), w.op("Expand", columns.ravel(), rows), axis=1)
     return w.reshape(moved, [shape[axis] for axis in order])
+
+
+def picked(w: Writer, condition: Wire, *sides: Any) -> Wire | None:
+    """A select between two large tensors. ONNX Runtime's Where branches on every element, three times."""
+    if not all(isinstance(x, Wire) and x.type and not x.layout for x in (condition, *sides)):
+        return None
+    shape = condition.shape
+    if math.prod(dim for dim in shape if isinstance(dim, int)) < _WORTHWHILE_CHOICES:
+        return None
+    if any(x.shape not in (shape, ()) for x in sides):
+        return None
+    both = w.op(
+        "Concat", *(w.op("Unsqueeze", x, [0]) if x.rank else w.op("Expand", x, (1, *shape)) for x in sides), axis=0
+    )
+    places = w.op("Unsqueeze", w.cast(~condition, INT32), [0])
+    return w.op("Squeeze", w.op("GatherElements", both, places, axis=0), [0])
