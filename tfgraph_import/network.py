@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import threading
 from collections.abc import Callable, Collection, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -220,12 +220,10 @@ class Network:
     def _runner(self, backend: Backend | None, threads: int | None, providers: Providers | None) -> Runner:
         self.check_options(backend, threads, providers)
         if backend != "reference":
-            from tfgraph_import.backends.onnx.block_size import block_size
-            from tfgraph_import.backends.onnx.runtime import CPU, Session
+            from tfgraph_import.backends.onnx.tuning import tuned_runner
 
             try:
-                on_cpu = providers is None or list(providers) == [CPU]
-                return Session(self._lowered(True, (), block_size if on_cpu else None), threads, providers).run
+                return tuned_runner(partial(self._lowered, True, ()), threads, providers)
             except BackendError as error:
                 if backend or providers:
                     raise

@@ -112,3 +112,14 @@ def test_a_large_select_leaks_nothing_from_the_other_side(shape):
         return tf.where(x > 0, tf.math.log(x), x), tf.where(x < 0, 2.0, tf.sqrt(x)), tf.where(x > 1, 3, 4)
 
     check(build, floats(*shape), symbolic=(False, lambda place, axis: axis == 0), routes=["onnxruntime"])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("outputs", [1, 48])
+@pytest.mark.parametrize("hole", [np.nan, np.inf, -1e30])
+def test_a_hole_in_an_image_reaches_only_the_windows_over_it(outputs, hole):
+    model = Model(lambda x: tf.nn.conv2d(x, floats(3, 3, 48, outputs), 1, "SAME"), floats(1, 30, 30, 48))
+    image = floats(1, 30, 30, 48).copy()
+    image[0, 13, 13, 5] = hole
+    feeds = model.feeding(image)
+    assert_routes(model.network(), feeds, model.answers(feeds), ["onnxruntime"])
