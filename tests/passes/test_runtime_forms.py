@@ -123,3 +123,33 @@ def test_a_hole_in_an_image_reaches_only_the_windows_over_it(outputs, hole):
     image[0, 13, 13, 5] = hole
     feeds = model.feeding(image)
     assert_routes(model.network(), feeds, model.answers(feeds), ["onnxruntime"])
+
+
+def all_but_channels(place, axis):
+    return axis < 3
+
+
+@pytest.mark.parametrize("pool", [tf.nn.max_pool, tf.nn.avg_pool])
+def test_a_pool_may_have_no_rows(pool):
+    smaller = [[floats(1, rows, 4, 16)] for rows in (2, 3)]
+    check(lambda x: pool(x, 3, 1, "VALID"), floats(2, 6, 5, 16), also=smaller, symbolic=[all_but_channels])
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("after_convolution", [False, True])
+def test_an_image_too_small_for_a_pool_does_not_end_the_process(stride, after_convolution):
+    def build(x):
+        y = tf.nn.conv2d(x, floats(1, 1, 16, 16), 1, "SAME") if after_convolution else x
+        return tf.nn.max_pool(y, 3, stride, "VALID")
+
+    network = check(build, floats(1, 6, 6, 16), also=[[floats(0, 7, 6, 16)]], symbolic=[all_but_channels])
+    with pytest.raises(RunError, match="must fit"):
+        network.run({"x0": floats(1, 1, 6, 16)}, "onnxruntime")
+
+
+def test_instance_norm_of_an_image_with_no_pixels():
+    def build(x):
+        mean, variance = tf.nn.moments(x, [1, 2], keepdims=True)
+        return (x - mean) * tf.math.rsqrt(variance + 1e-3)
+
+    check(build, floats(2, 4, 5, 3), also=[[floats(2, 4, 0, 3)], [floats(0, 4, 5, 3)]], symbolic=[all_but_channels])

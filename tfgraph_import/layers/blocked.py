@@ -66,8 +66,9 @@ class BlockedPool(Layer):
 
     def lower(self, w: Writer, x: Wire) -> Wire:
         self.pool.require_room(w, x.shape[2:])
+        held = self.pool.with_rows(w, x, x.shape[2:]) if self.pool.may_have_no_rows(x.shape[2:]) else x
         name = "MaxPool" if self.pool.op == "max" else "AveragePool"
-        return w.op(DOMAIN + name, x, **self.pool.window.onnx_attributes(x.shape[2:]))
+        return w.op(DOMAIN + name, held, **self.pool.window.onnx_attributes(x.shape[2:]))
 
 
 class BlockedOp(Layer):

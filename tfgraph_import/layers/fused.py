@@ -90,16 +90,24 @@ class Normalize(Layer):
         """The passes give it only scales that vary along `axes` alone, or else along the channels of an image."""
         assert scale.constant is not None and offset.constant is not None
         factors = [np.array(each, ndmin=x.rank) for each in (scale.constant, offset.constant)]
-        attributes: dict[str, Any]
         if self.axes == tuple(range(1, x.rank - 1)) and isinstance(x.shape[-1], int):
-            layout, op, attributes = channels_first(x.rank), "InstanceNormalization", {}
             factors = [np.broadcast_to(each.ravel(), x.shape[-1]) for each in factors]
-        else:
-            others = [axis for axis in range(x.rank) if axis not in self.axes]
-            layout, op, attributes = (*others, *self.axes), "LayerNormalization", {"axis": len(others)}
-            sizes: Any = [x.shape[axis] for axis in self.axes]
-            factors = [np.broadcast_to(each.transpose(layout)[(0,) * len(others)], sizes) for each in factors]
-        return w.op(op, w.stored(x, layout), *factors, epsilon=self.epsilon, **attributes).laid_out(layout)
+            layout = channels_first(x.rank)
+            return self._lower_images(w, w.stored(x, layout), factors).laid_out(layout)
+        others = [axis for axis in range(x.rank) if axis not in self.axes]
+        layout = (*others, *self.axes)
+        sizes: Any = [x.shape[axis] for axis in self.axes]
+        factors = [np.broadcast_to(each.transpose(layout)[(0,) * len(others)], sizes) for each in factors]
+        result = w.op("LayerNormalization", w.stored(x, layout), *factors, epsilon=self.epsilon, axis=len(others))
+        return result.laid_out(layout)
+
+    def _lower_images(self, w: Writer, x: Wire, factors: Sequence[Array]) -> Wire:
+        batch, channels, pixels = *x.shape[:2], dims.product(x.shape[2:])
+        if dims.at_least(pixels, 1):
+            return w.op("InstanceNormalization", x, *factors, epsilon=self.epsilon)
+        # An image with no pixels crashes ONNX Runtime, so such a batch is passed as one with no images.
+        held = w.reshape(x, (batch * dims.minimum(pixels, 1), channels, dims.maximum(pixels, 1)))
+        return w.reshape(w.op("InstanceNormalization", held, *factors, epsilon=self.epsilon), x.shape)
 
     def takes(self, shape: dims.Shape, factor: Array) -> bool:
         varying = {axis for axis, size in enumerate(factor.shape, len(shape) - factor.ndim) if size != 1}

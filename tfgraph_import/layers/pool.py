@@ -10,7 +10,7 @@ from tfgraph_import.graph.builder import apply
 from tfgraph_import.graph.dims import Shape
 from tfgraph_import.graph.graph import Layer, Value
 from tfgraph_import.graph.lowering import Wire, Writer, channels_first
-from tfgraph_import.graph.types import Array, DType, TensorType
+from tfgraph_import.graph.types import INT64, Array, DType, TensorType
 from tfgraph_import.layers.operands import check_kind
 from tfgraph_import.layers.window import Window
 
@@ -51,7 +51,7 @@ class Pool(Layer):
         self.require_room(w, x.shape[1:-1])
         layout = channels_first(x.rank)
         held, attributes = self.window.lower(w, x, lowest_finite(x.dtype) if self.op == "max" else 0)
-        result = w.op("MaxPool" if self.op == "max" else "AveragePool", held, **attributes)
+        result = self._pooled(w, held, x.shape[1:-1], attributes)
         if self.op == "mean" and not attributes.keys() & {"pads", "auto_pad"}:
             # The padding is part of the input here, so take its share out again.
             shape = (1, *x.shape[1:-1], 1)
@@ -59,6 +59,15 @@ class Pool(Layer):
             mask, _ = self.window.lower(w, Wire(w, ones.slot, x.dtype, TensorType(x.dtype, shape)))
             result = result / w.op("AveragePool", mask, **attributes)
         return result.laid_out(layout)
+
+    def _pooled(self, w: Writer, held: Wire, spatial: Shape, attributes: dict[str, Any]) -> Wire:
+        name = "MaxPool" if self.op == "max" else "AveragePool"
+        if not self.may_have_no_rows(spatial):
+            return w.op(name, held, **attributes)
+        rows, (top, left, bottom, right) = self.window.output(spatial)[0], attributes["pads"]
+        w.require(w.size(rows) >= 0, self._no_room)
+        spare: dict[str, Any] = attributes | {"pads": (top, left, max(bottom, self.window.size[0] - 1), right)}
+        return w.op("Slice", w.op(name, held, **spare), [0], [rows], [2])
 
     def _lower_by_taps(self, w: Writer, x: Wire) -> Wire:
         spatial = x.shape[1:-1]
@@ -74,7 +83,22 @@ class Pool(Layer):
         counts = zip(self.window.output(spatial), self.window.strides)
         unsure = [count for count, stride in counts if stride > 1 and not dims.at_least(count, 1)]
         if unsure and self.window.padding is not None:
-            w.require(w.sizes(unsure) > 0, f"a window of {list(self.window.spans)} must fit in the input")
+            w.require(w.sizes(unsure) > 0, self._no_room)
+
+    def may_have_no_rows(self, spatial: Shape) -> bool:
+        """ONNX Runtime's blocked kernel would then divide by zero, which ends the process."""
+        window = self.window
+        overlaps = len(spatial) == 2 and window.padding is not None and window.size[0] > window.strides[0]
+        return overlaps and not dims.at_least(window.output(spatial)[0], 1)
+
+    def with_rows(self, w: Writer, held: Wire, spatial: Shape) -> Wire:
+        """The same image, once the run has checked that its result has a row."""
+        zero = w.require(w.size(self.window.output(spatial)[0]) > 0, self._no_room)
+        return w.op("Reshape", held, w.cast(zero, INT64) + w.constant([0] * 4))
+
+    @property
+    def _no_room(self) -> str:
+        return f"a window of {list(self.window.spans)} must fit in the input"
 
 
 def pool(op: str, x: Value, window: Window) -> Value:
