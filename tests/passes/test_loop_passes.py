@@ -251,6 +251,34 @@ def test_what_might_fail_stays_in_a_loop_that_might_not_run():
     check(build, floats(3), np.int32(1), np.int32(2), also=[(floats(3), np.int32(9), np.int32(0))])
 
 
+@pytest.mark.parametrize(
+    "combine",
+    [
+        tf.add,
+        tf.matmul,
+        lambda a, b: tf.concat([a, b], 1),
+        lambda a, b: tf.where(a > 0, a, b),
+        lambda a, b: tf.broadcast_to(a, tf.shape(b)),
+        lambda a, b: tf.cast(tf.shape(a)[0] // tf.shape(b)[0], tf.float32),
+    ],
+)
+def test_sizes_need_not_fit_in_a_loop_that_does_not_run(combine):
+    def build(a, b, count):
+        return tf.while_loop(lambda i, y: i < count, lambda i, y: (i + 1, y + tf.reduce_sum(combine(a, b))), [0, 0.0])
+
+    x = floats(3, 3)
+    check(build, x, x, np.int32(2), also=[(x, x[:0], np.int32(0))], symbolic=[True])
+
+
+@pytest.mark.parametrize("first", [-1, 1])
+def test_a_bound_at_the_end_of_int64_does_not_wrap_around(first):
+    def build(a, b):
+        return tf.while_loop(lambda i: (i < a) & (i < b), lambda i: [i + 1], [np.int64(first)])
+
+    limits, three = np.iinfo(np.int64), np.int64(3)
+    check(build, np.int64(limits.max), three, also=[(np.int64(limits.min), three)], symbolic=[False])
+
+
 @pytest.mark.parametrize("first", [-2, 0, 3, 7])
 def test_counters_end_where_they_would(first):
     def build(a, b):

@@ -1,8 +1,10 @@
 """Makes loops cheap: counted, with stacked outputs in place of lists, and with nothing inside that need not be."""
 
 from functools import reduce
+from itertools import chain, zip_longest
 
-from tfgraph_import.graph.builder import apply_all, constant, current
+from tfgraph_import.graph.builder import Sizes, apply_all, constant, current
+from tfgraph_import.graph.dims import Dim, Shape
 from tfgraph_import.graph.graph import Graph, Node, Value
 from tfgraph_import.graph.replay import Lookup, Rule, replay
 from tfgraph_import.graph.types import INT64
@@ -12,12 +14,12 @@ from tfgraph_import.layers.control import FOREVER, If, While, cond, loop
 from tfgraph_import.layers.lists import ListAppend, ListGet, ListReserve, ListSet, list_from_tensor
 from tfgraph_import.layers.operands import as_value
 from tfgraph_import.layers.pad import pad
-from tfgraph_import.layers.shape import expand_dims
+from tfgraph_import.layers.shape import Concat, expand_dims
 from tfgraph_import.layers.slicing import Gather, gather
 from tfgraph_import.layers.unary import cast
 from tfgraph_import.passes.matching import Uses, flattened, layer_of, operands, part, with_constant
 
-_CANNOT_FAIL = {"sizes", "cast", "unary", "transpose", "matmul", "concat", "slice", "select", "reduce", "broadcast"}
+_TAKE_ANY_SIZES = ("cast", "unary", "transpose", "slice", "reduce")
 _UNUSED = constant(False)
 """Stands in for a result that nothing reads."""
 
@@ -67,6 +69,41 @@ def _branch(layer: If, inputs: list[Value], wanted: list[bool]) -> list[Value]:
     return [next(results) if needed else _UNUSED for needed in wanted]
 
 
+def _cannot_fail(node: Node) -> bool:
+    """Whether it may run even if its loop does not. Sizes need to fit only in a loop that does."""
+    layer, shapes = node.layer, [x.shape for x in node.inputs]
+    if isinstance(layer, Sizes):
+        return not any(map(_divides_by_symbol, layer.dims))
+    if isinstance(layer, Concat):
+        return len({(*shape[: layer.axis], *shape[layer.axis + 1 :]) for shape in shapes}) == 1
+    if layer.kind == "matmul":
+        return shapes[0][-1] == shapes[1][-2] and _sure_to_broadcast(shapes[0][:-2], shapes[1][:-2])
+    if layer.kind == "broadcast":
+        return _sure_to_broadcast(shapes[0], node.outputs[0].shape)
+    if layer.kind == "select" or (layer.kind == "binary" and node.outputs[0].dtype.kind in "fb"):
+        return _sure_to_broadcast(*shapes)
+    return layer.kind in _TAKE_ANY_SIZES
+
+
+def _sure_to_broadcast(*shapes: Shape) -> bool:
+    return all(len({*sizes} - {1}) < 2 for sizes in zip_longest(*map(reversed, shapes), fillvalue=1))
+
+
+def _divides_by_symbol(dim: Dim) -> bool:
+    atoms = () if isinstance(dim, int) else chain.from_iterable(dim.terms)
+    return any(
+        (atom.op == "//" and not isinstance(atom.operands[1], int)) or any(map(_divides_by_symbol, atom.operands))
+        for atom in atoms
+    )
+
+
+def _distance(first: int, bound: Value) -> Value:
+    """A bound at either end of int64, as stands for "no limit", must not wrap around."""
+    if first and bound.dtype == INT64:
+        bound = maximum(bound, first) if first > 0 else minimum(bound, FOREVER + first)
+    return cast(bound, INT64) - first
+
+
 class _Loop:
     def __init__(self, layer: While, inputs: list[Value], wanted: list[bool]) -> None:
         self.body, self.wanted = layer.body, wanted
@@ -97,8 +134,9 @@ class _Loop:
         fixed, nodes = set(captured), []
         for node in self.body.nodes:
             layer = node.layer
-            safe = layer.kind in _CANNOT_FAIL or (layer.kind == "binary" and node.outputs[0].dtype.kind in "fb")
-            movable = safe or isinstance(layer, Check) or (runs and not layer.random and not layer.subgraphs)
+            movable = (
+                _cannot_fail(node) or isinstance(layer, Check) or (runs and not layer.random and not layer.subgraphs)
+            )
             if movable and all(x.scope is None or x in fixed for x in node.inputs):
                 nodes.append(node)
                 fixed.update(node.outputs)
@@ -126,7 +164,7 @@ class _Loop:
                 return
         if not tests:
             return
-        counts = [cast(bound, INT64) - first for first, bound in tests]
+        counts = [_distance(first, bound) for first, bound in tests]
         count = reduce(minimum, counts if self.limit.dims() == [FOREVER] else [*counts, self.limit])
         # Usually the loop starts under the same condition, so a count of 0 or less says it all.
         before = {_comparison(as_value(first), bound) for first, bound in tests if (bound > first).dims() != [True]}
