@@ -198,13 +198,17 @@ class Network:
         return NetworkView(self)
 
     def _lowered(
-        self, for_runtime: bool, images: Collection[str] = (), block_size: Callable[[], int] | None = None
+        self,
+        for_runtime: bool,
+        images: Collection[str] = (),
+        block_size: Callable[[], int] | None = None,
+        without: Collection[str] = (),
     ) -> OnnxModel:
         from tfgraph_import.backends.onnx.writer import lower_program
         from tfgraph_import.passes import optimized
 
         with applying(self._limits):
-            return lower_program(optimized(self.program, block_size), for_runtime, images)
+            return lower_program(optimized(self.program, block_size, without), for_runtime, images)
 
     @staticmethod
     def check_options(backend: Backend | None, threads: int | None, providers: Providers | None) -> None:

@@ -111,6 +111,13 @@ def test_a_cell_in_a_loop_becomes_one_recurrent_node(cell, op):
     assert "Loop" not in ops
 
 
+@pytest.mark.parametrize("build", [unrolled(joined_lstm, 2), unrolled(gru)])
+def test_a_nan_in_a_sequence_reaches_every_later_step(build):
+    x = SEQUENCE.copy()
+    x[2, 0, 1] = np.nan
+    check(build, x, symbolic=[False], routes=["onnxruntime"])
+
+
 def test_stacked_cells_become_a_node_each():
     def stack(x, top, h, c):
         h, c = joined_lstm(x, h, c)

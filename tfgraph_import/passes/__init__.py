@@ -1,7 +1,7 @@
 """Rewrites that prepare a graph for ONNX. The reference back end runs the graph without them."""
 
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 
 from tfgraph_import.graph.interpreter import KERNEL_ERRORS
@@ -22,11 +22,11 @@ PASSES = {
 SURVIVABLE: tuple[type[Exception], ...] = KERNEL_ERRORS
 
 
-def optimized(program: Program, block_size: Callable[[], int] | None = None) -> Program:
-    """`block_size` is given when the graph is for ONNX Runtime on this processor."""
+def optimized(program: Program, block_size: Callable[[], int] | None = None, without: Collection[str] = ()) -> Program:
+    """`block_size` is given when the graph is for ONNX Runtime on this processor. `without` names some of PASSES."""
     present = _survey(program)
     for name, triggers in PASSES.items():
-        if not present.isdisjoint(triggers.split()):
+        if name not in without and not present.isdisjoint(triggers.split()):
             program = _attempted(program, importlib.import_module(f"{__name__}.{name}").rewrite)
     if block_size and not present.isdisjoint(("conv", "conv_transpose")) and (block := block_size()):
         from tfgraph_import.passes import blocking, planar

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 from tfgraph_import.graph.types import TensorType
@@ -38,6 +38,10 @@ class OnnxGraph:
                         self.free.update(attribute.free)
         self.nodes.reverse()
         self.free.difference_update(slot for slot, _ in inputs)
+
+    def has_any(self, ops: Collection[str]) -> bool:
+        inner = (x for node in self.nodes for x in node.attributes.values() if isinstance(x, OnnxGraph))
+        return any(node.op in ops for node in self.nodes) or any(graph.has_any(ops) for graph in inner)
 
     def iterations(self, constants: dict[int, Weights]) -> float:
         """The most times that the bodies of its loops can run."""

@@ -1,7 +1,7 @@
 """Chooses between the session that is tuned for this processor and the plain one."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cache
 
 import numpy as np
@@ -11,8 +11,11 @@ from tfgraph_import.backends.onnx.model import OnnxModel
 from tfgraph_import.backends.onnx.runtime import CPU, Providers, Session
 from tfgraph_import.graph.types import Array
 
-Lower = Callable[[Callable[[], int] | None], OnnxModel]
-"""Given a way to ask for the block size, it may restate the network for ONNX Runtime's CPU kernels."""
+Lower = Callable[[Callable[[], int] | None, Collection[str]], OnnxModel]
+"""Given a way to ask for the block size, it may restate the network for ONNX Runtime's CPU kernels.
+
+The names are of passes to leave out.
+"""
 
 
 def tuned_runner(
@@ -20,13 +23,16 @@ def tuned_runner(
 ) -> Callable[[dict[str, Array]], list[Array]]:
     on_cpu = providers is None or list(providers) == [CPU]
     asked = cache(block_size)
-    tuned = Session(lower(asked if on_cpu else None), threads, providers).run
-    if not asked.cache_info().currsize:  # It has no float convolution.
+    model = lower(asked if on_cpu else None, ())
+    tuned = Session(model, threads, providers).run
+    has_convolution = asked.cache_info().currsize
+    if not has_convolution and not model.graph.has_any(("LSTM", "GRU", "RNN")):
         return tuned
-    plain = cache(lambda: Session(lower(None), threads, providers))
+    plain = cache(lambda: Session(lower(None, ["recurrent"]), threads, providers))
 
     def run(feeds: dict[str, Array]) -> list[Array]:
         # Restated convolutions mix rows and multiply by zeros, which would spread a NaN or an infinity.
+        # ONNX Runtime's recurrent kernels clip their gates, which would lose a NaN.
         for x in feeds.values():
             if x.dtype.kind == "f" and not math.isfinite(np.vdot(x, x)):
                 return plain().run(feeds)
