@@ -67,7 +67,7 @@ def test_loop_from_the_converter():
 
 
 def test_a_fused_lstm_with_float16_weights_keeps_its_state():
-    import tf_keras
+    tf_keras = pytest.importorskip("tf_keras")
 
     layer, x = tf_keras.layers.LSTM(4), X[None]
     converter = tf.lite.TFLiteConverter.from_keras_model(tf_keras.Sequential([tf_keras.Input(X.shape, 1, "x"), layer]))
