@@ -111,10 +111,15 @@ def is_static(shape: tuple[Dim | None, ...]) -> bool:
     return _ONLY_INTS.issuperset(map(type, shape))
 
 
+def static_product(shape: tuple[Dim, ...] | list[Dim]) -> int:
+    """Of the sizes that are not symbolic."""
+    return math.prod([dim for dim in shape if not isinstance(dim, Symbolic)])
+
+
 def product(shape: tuple[Dim, ...] | list[Dim]) -> Dim:
     if Symbolic not in map(type, shape):
         return math.prod(shape)
-    result: Dim = math.prod([dim for dim in shape if not isinstance(dim, Symbolic)])
+    result: Dim = static_product(shape)
     for dim in shape:
         if isinstance(dim, Symbolic):
             result = _product(dim, result)

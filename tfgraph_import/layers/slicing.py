@@ -1,6 +1,5 @@
 """Layers that pick parts of a tensor."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -124,7 +123,7 @@ class Gather(Layer):
             layout += range(axis, axis + rank) if axis == self.axis else [axis + (rank - 1) * (axis > self.axis)]
         held, axis = w.stored(x, x.layout), x.axis(self.axis)
         outer = held.shape[:axis]
-        known = math.prod(dim for dim in (*outer, *index_shape) if isinstance(dim, int))
+        known = dims.static_product((*outer, *index_shape))
         if not w.for_runtime or axis < x.rank - 1 or known < _MANY_ELEMENTS or rank == 0:
             return w.op("Gather", held, indices, axis=axis).laid_out(layout)
         # For single elements, ONNX Runtime's Gather takes eight times as long as its GatherElements.

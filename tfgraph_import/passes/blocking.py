@@ -64,13 +64,9 @@ def _on_rows(layer: Layer, inputs: list[Value]) -> tuple[Layer, list[Value]] | N
 def _respaced(x: Value, shape: Shape) -> Value | None:
     """A reshape that keeps the batch and the channels."""
     held, spatial = _blocked(x), (1, *shape[1:-1])[-2:]
-    if not held or (shape[0], shape[-1], dims.product(spatial)) != (
-        x.shape[0],
-        x.shape[-1],
-        dims.product(x.shape[1:-1]),
-    ):
+    if not held or (shape[0], shape[-1]) != (x.shape[0], x.shape[-1]):
         return None
-    return reshape(held, (*held.shape[:2], *spatial))
+    return reshape(held, (*held.shape[:2], *spatial)) if dims.product(spatial) == dims.product(x.shape[1:-1]) else None
 
 
 def _fused_activation(layer: Layer, constants: list[Value]) -> Settings:

@@ -22,7 +22,7 @@ def inverse(x: Value) -> Value:
     matrices = _square_matrices(x)
     size = matrices.shape[1]
     identity = cast(equal(expand_dims(arange(0, size), 1), arange(0, size)), matrices.dtype)
-    return solve(x, broadcast(identity, x.shape))
+    return reshape(cast(_solved(matrices, broadcast(identity, matrices.shape)), x.dtype), x.shape)
 
 
 def solve(x: Value, sides: Value) -> Value:
@@ -31,9 +31,13 @@ def solve(x: Value, sides: Value) -> Value:
     count, size, _ = matrices.shape
     require_shape(sides.shape[:-1], x.shape[:-1], "the shape of the right-hand sides, but for the last axis,")
     columns = reshape(cast(sides, matrices.dtype), [count, size, sides.shape[-1]])
+    return reshape(cast(_solved(matrices, columns), x.dtype), sides.shape)
+
+
+def _solved(matrices: Value, columns: Value) -> Value:
     reduced, _, regular = _eliminated(concat([matrices, columns], 2))
     require(regular, "the matrix is not invertible")
-    return reshape(cast(reduced[..., size:], x.dtype), sides.shape)
+    return reduced[..., matrices.shape[1] :]
 
 
 def cholesky(x: Value) -> Value:

@@ -40,8 +40,11 @@ class OnnxGraph:
         self.free.difference_update(slot for slot, _ in inputs)
 
     def has_any(self, ops: Collection[str]) -> bool:
+        """In any domain, and at any depth."""
         inner = (x for node in self.nodes for x in node.attributes.values() if isinstance(x, OnnxGraph))
-        return any(node.op in ops for node in self.nodes) or any(graph.has_any(ops) for graph in inner)
+        return any(node.op.rpartition(".")[2] in ops for node in self.nodes) or any(
+            graph.has_any(ops) for graph in inner
+        )
 
     def iterations(self, constants: dict[int, Weights]) -> float:
         """The most times that the bodies of its loops can run."""

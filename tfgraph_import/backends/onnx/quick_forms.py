@@ -68,7 +68,7 @@ def picked(w: Writer, condition: Wire, *sides: Any) -> Wire | None:
     if not all(isinstance(x, Wire) and x.type and not x.layout for x in (condition, *sides)):
         return None
     shape = condition.shape
-    if math.prod(dim for dim in shape if isinstance(dim, int)) < _WORTHWHILE_CHOICES:
+    if dims.static_product(shape) < _WORTHWHILE_CHOICES:
         return None
     if any(x.shape not in (shape, ()) for x in sides):
         return None

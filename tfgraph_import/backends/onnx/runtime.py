@@ -82,7 +82,7 @@ class Session:
         except Exception as error:  # ONNX Runtime's exceptions share no base class.
             raise BackendError(f"ONNX Runtime refused the network: {error}") from error
         check_providers(providers, session.get_providers())
-        # The Python wrapper only checks the feeds again, which is a third of a small network's run.
+        # The Python wrapper only checks the feeds again, which is a sixth of a tiny network's run.
         self._run = getattr(session, "_sess", session).run
         self._outputs = [model.names[slot] for slot, _ in model.graph.outputs]
         inputs = {slot for slot, _ in model.graph.inputs}

@@ -22,11 +22,9 @@ def tuned_runner(
     lower: Lower, threads: int | None, providers: Providers | None
 ) -> Callable[[dict[str, Array]], list[Array]]:
     on_cpu = providers is None or list(providers) == [CPU]
-    asked = cache(block_size)
-    model = lower(asked if on_cpu else None, ())
+    model = lower(block_size if on_cpu else None, ())
     tuned = Session(model, threads, providers).run
-    has_convolution = asked.cache_info().currsize
-    if not has_convolution and not model.graph.has_any(("LSTM", "GRU", "RNN")):
+    if not model.graph.has_any(("Conv", "LSTM", "GRU", "RNN")):
         return tuned
     plain = cache(lambda: Session(lower(None, ["recurrent"]), threads, providers))
 

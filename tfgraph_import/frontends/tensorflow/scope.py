@@ -34,6 +34,7 @@ from tfgraph_import.recipes.computed import for_each_candidate
 Results = Sequence[Item | None] | Failure
 """An op's outputs by port. None is an output that its converter does not provide."""
 _COMMON_DTYPES = {enum: numpy_dtype(enum) for enum in (1, 2, 3, 4, 9, 10)}
+"""By TensorFlow's numbers: float32, float64, int32, uint8, int64 and bool."""
 _VARIABLE_NAMING = ("container", "shared_name")
 _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 """The shared name that tells TensorFlow not to share."""
